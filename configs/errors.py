@@ -1,0 +1,27 @@
+"""The errors whose message is all that a user needs: they are shown without a traceback."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class Depth2ActionError(Exception):
+    """Something that the user can put right, such as a bad setting or a missing dataset."""
+
+
+class BadVideoError(Depth2ActionError):
+    """A video that no machine could use. The message is the reason."""
+
+
+class DamagedArtifactError(Depth2ActionError):
+    """An HDF5 file that is gone, cut short or corrupt."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged")
+        self.path = path
+
+
+def some(items: Iterable[object], *, most: int = 5, separator: str = ", ") -> str:
+    """The first few of `items`, for a message."""
+    names = [str(item) for item in items]
+    rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return separator.join(names[:most] + rest)

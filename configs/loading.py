@@ -1,0 +1,122 @@
+"""Resolve the settings: defaults, then the dataset's own, then `--config`, then `--set`."""
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from configs.errors import Depth2ActionError
+from configs.settings import Settings
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+
+
+def load_settings(
+    config: str = "", overrides: str = "", *, dataset_defaults: Mapping[str, Any] | None = None
+) -> Settings:
+    """`config` is a preset's name or a YAML file; `overrides` is like "stdn.window=8 seed=1"."""
+    tree = Settings().model_dump()
+    _merge(tree, dataset_defaults or {})
+    if config:
+        layer = _read_config(config)
+        if "streams" in layer:  # a file lists all its streams, whereas --set edits one
+            tree["streams"] = {}
+        _merge(tree, layer)
+    for assignment in filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip())):
+        _merge(tree, _parse_assignment(assignment))
+    return _validate(tree)
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    """The defaults, with `values` such as {"stdn.window": 8} laid over them."""
+    tree = Settings().model_dump()
+    _merge(tree, values)
+    return _validate(tree)
+
+
+def _validate(tree: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        problems = [_explain(problem) for problem in error.errors()]
+        raise Depth2ActionError("\n".join(problems)) from None
+
+
+def _read_config(config: str) -> dict[str, Any]:
+    path = PRESETS.get(config, Path(config))
+    if not path.is_file():
+        raise Depth2ActionError(
+            f"--config {config} is neither a YAML file nor a preset ({', '.join(PRESETS)})"
+        )
+    try:
+        with path.open("rb") as file:
+            layer = yaml.safe_load(file) or {}
+    except yaml.YAMLError as error:
+        raise Depth2ActionError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(layer, dict):
+        raise Depth2ActionError(f"{path} must hold settings, such as `stdn: {{window: 8}}`")
+    return layer
+
+
+def _parse_assignment(assignment: str) -> dict[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals or not re.fullmatch(r"[\w.-]+", key):
+        raise Depth2ActionError(
+            f'--set takes key=value pairs, such as "stdn.window=8 seed=1", not {assignment!r}'
+        )
+    if _annotation(key.split(".")) in (str, str | None) and text != "null":
+        return {key: re.sub(r"""^(["'])(.*)\1$""", r"\2", text)}  # paths and patterns aren't YAML
+    try:
+        return {key: yaml.safe_load(text)}
+    except yaml.YAMLError:
+        raise Depth2ActionError(f"{key}: {text!r} is not a valid value") from None
+
+
+def _merge(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
+    for dotted, given in layer.items():
+        key, dot, rest = str(dotted).partition(".")
+        value = {rest: given} if dot else given
+        if isinstance(value, Mapping):
+            if not isinstance(tree.get(key), dict):
+                tree[key] = {}
+            _merge(tree[key], value)
+        else:
+            tree[key] = value
+
+
+def _annotation(location: Sequence[object]) -> Any:
+    """The type of the setting or section at `location`, or None if there is none."""
+    annotation: Any = Settings
+    for part in location:
+        if get_origin(annotation) is dict:
+            annotation = get_args(annotation)[1]
+        elif part in _fields(annotation):
+            annotation = annotation.model_fields[part].annotation
+        else:
+            return None
+    return annotation
+
+
+def _fields(annotation: Any) -> list[str]:
+    is_section = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return list(annotation.model_fields) if is_section else []
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    location = problem["loc"]
+    key = ".".join(map(str, location))
+    if problem["type"] == "extra_forbidden":
+        valid = _fields(_annotation(location[:-1]))
+        guess = difflib.get_close_matches(str(location[-1]).lower(), valid, n=1)
+        hint = f" Did you mean {guess[0]}?" if guess else ""
+        return f"Unknown setting {key}.{hint} Valid here: {', '.join(valid)}"
+    if problem["type"] == "model_type":
+        return f"{key} is a section. Its settings: {', '.join(_fields(_annotation(location)))}"
+    if problem["type"] == "missing":
+        return f"{key} must be given"
+    message: str = problem["msg"].removeprefix("Value error, ")
+    return f"Bad value {problem['input']!r} for {key}: {message}" if key else message

@@ -1,0 +1,1 @@
+"""Artifacts, videos, datasets and weights on disk."""

@@ -1,0 +1,59 @@
+"""Files that appear whole or not at all, with no locks."""
+
+import json
+import os
+import re
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+_HOST = re.sub(r"[^\w-]", "-", socket.gethostname())
+_TEMPORARY = re.compile(r"\.(?P<host>[\w-]+)\.(?P<pid>\d{1,9})\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 3600
+
+
+@contextmanager
+def atomic_path(path: Path, *, suffix: str = "") -> Iterator[Path]:
+    """Yield a temporary name to write to. It is flushed and renamed to `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{_HOST}.{os.getpid()}.{uuid.uuid4().hex}.partial{suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def write_json(path: Path, content: object, *, indent: int | None = None) -> None:
+    write_text(path, json.dumps(content, indent=indent) + "\n")
+
+
+def leftovers(folder: Path) -> Iterator[Path]:
+    """The temporary files below `folder` whose writer has died, or has been idle for an hour."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            if match := _TEMPORARY.fullmatch(name):
+                path = Path(parent, name)
+                with suppress(FileNotFoundError):  # its writer has just finished
+                    idle = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+                    if idle or (match["host"] == _HOST and _has_died(int(match["pid"]))):
+                        yield path
+
+
+def _has_died(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,103 @@
+"""What every dataset reader returns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from configs.errors import Depth2ActionError
+from storage.media import find_videos, stem
+
+
+class Clip(NamedTuple):
+    """A video that a dataset lists. Clips with one `group` never go on both sides of a fold."""
+
+    name: str
+    path: str
+    label: str = ""
+    group: str = ""
+
+
+class Split(NamedTuple):
+    """Positions in the dataset's clips."""
+
+    train: Sequence[int]
+    test: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """With no `splits` it is cross-validated, unless `untrainable` says why it can't be."""
+
+    clips: list[Clip]
+    splits: Sequence[Split] = ()
+    official: bool = False
+    untrainable: str = ""
+
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+SIDES = {
+    "train": TRAIN,
+    "training": TRAIN,
+    "val": VALIDATION,
+    "valid": VALIDATION,
+    "validation": VALIDATION,
+    "test": TEST,
+    "testing": TEST,
+}
+
+
+def split_by_side(sides: Sequence[str]) -> list[Split]:
+    """Test on `test`, else on `validation`, and train on the rest. No split if all is one side."""
+    held_out = TEST if TEST in sides else VALIDATION
+    train = [index for index, side in enumerate(sides) if side != held_out]
+    test = [index for index, side in enumerate(sides) if side == held_out]
+    return [Split(train, test)] if train and test else []
+
+
+class Download:
+    """An unpacked benchmark, in which videos are found by name wherever they lie."""
+
+    def __init__(self, root: Path, instructions: str) -> None:
+        self.root = root
+        self.instructions = instructions
+        names = find_videos(root) if root.is_dir() else ()
+        self.paths = {stem(name): f"{root}/{name}" for name in names}
+        if not self.paths:
+            raise Depth2ActionError(f"No videos in {root}.\n{instructions}")
+
+    def path(self, name: str) -> str:
+        return self.paths.get(stem(name), f"{self.root}/{name}")
+
+    def lists(self, pattern: str) -> list[Path]:
+        """The annotation files that match `pattern`, up to two folders down."""
+        found = (path for depth in range(3) for path in self.root.glob("*/" * depth + pattern))
+        return sorted(path for path in found if not path.name.startswith("."))
+
+    def without_lists(self, what: str) -> Dataset:
+        clips = [Clip(path[len(str(self.root)) + 1 :], path) for path in self.paths.values()]
+        return Dataset(clips, untrainable=f"No {what} in {self.root}.\n{self.instructions}")
+
+
+def official_splits(splits: Iterable[tuple[list[Clip], list[Clip]]]) -> Dataset:
+    """Join the (train, test) lists of several splits over one list of clips."""
+    positions: dict[Clip, int] = {}
+
+    def place(clips: list[Clip]) -> list[int]:
+        return [positions.setdefault(clip, len(positions)) for clip in clips]
+
+    placed = [Split(place(train), place(test)) for train, test in splits]
+    return Dataset(list(positions), placed, official=True)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Depth2ActionError(
+            f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
+        ) from None
+
+
+def read_lines(path: Path) -> list[str]:
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]

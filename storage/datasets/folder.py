@@ -1,0 +1,33 @@
+"""A user's folder: CLASS/video, with or without `train` and `test` folders above the classes."""
+
+from pathlib import Path
+
+from configs.errors import Depth2ActionError, some
+from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
+from storage.media import VIDEO_SUFFIXES, find_videos
+
+
+def read_folder(root: Path) -> Dataset:
+    paths = [name.split("/") for name in find_videos(root)]
+    if not paths:
+        raise Depth2ActionError(
+            f"No videos in {root}. Put each class's clips in a folder of its own, as files "
+            f"({', '.join(VIDEO_SUFFIXES)}) or as folders of frames."
+        )
+    sides = [SIDES.get(parts[0].lower(), "") for parts in paths]
+    # A class may itself be called "train", so sides need class folders, or nothing beside them.
+    sided = all(sides) or any(
+        side and len(parts) > 2 for side, parts in zip(sides, paths, strict=True)
+    )
+    level = int(sided)
+    clips = [
+        Clip(
+            "/".join(parts), "/".join([str(root), *parts]), parts[level] * (len(parts) > level + 1)
+        )
+        for parts in paths
+    ]
+    if strays := [c.name for c, side in zip(clips, sides, strict=True) if sided and not side]:
+        return Dataset(clips, untrainable=f"Under neither train nor test in {root}: {some(strays)}")
+    if loose := [clip.name for clip in clips if not clip.label]:
+        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(loose)}")
+    return Dataset(clips, split_by_side(sides) if sided else ())
