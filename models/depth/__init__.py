@@ -1,0 +1,1 @@
+"""Depth estimators, and the training of the built-in one."""

@@ -1,0 +1,66 @@
+"""What every depth estimator is: RGB frames in, finite and positive depth out, larger = farther."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from models.images import IMAGENET_MEAN, IMAGENET_STD, fit_short_side
+
+_RANGE = (1e-3, 6e4)  # what float16 holds at full precision
+_NEAR_QUANTILE = 0.98
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """`network` maps normalised images to metres or, if `relative`, to inverse depth."""
+
+    network: nn.Module
+    multiple: int
+    relative: bool = False
+    square: bool = False
+    mean: Sequence[float] = IMAGENET_MEAN
+    std: Sequence[float] = IMAGENET_STD
+
+    @property
+    def units(self) -> str:
+        return "relative" if self.relative else "metres"
+
+    def estimate(self, frames: Tensor, *, size: int, map_size: int) -> Tensor:
+        """From uint8 (frames, height, width, RGB), through an input whose short side is `size`."""
+        shape = frames.shape[1:3]
+        input_shape = fit_short_side((1, 1) if self.square else shape, size, self.multiple)
+        output = self.network(prepare(frames, input_shape, self.mean, self.std))
+        with torch.autocast(frames.device.type, enabled=False):
+            maps = functional.interpolate(
+                output.float()[:, None],
+                fit_short_side(shape, map_size),
+                mode="bilinear",
+                antialias=True,
+            )[:, 0]
+            return (bounded_depth(maps) if self.relative else maps).clamp(*_RANGE)
+
+
+def bounded_depth(inverse: Tensor) -> Tensor:
+    """Inverse depth of unknown scale, 0 for the sky, to a depth of about 1 near and 10 far."""
+    inverse = inverse.clamp(min=0)
+    near = inverse.flatten(1).quantile(_NEAR_QUANTILE, dim=1)
+    near = torch.maximum(near, inverse.amax(dim=(1, 2)) / 100).clamp(min=1e-30)
+    return 1 / (inverse / near[:, None, None] + 0.1)
+
+
+def prepare(
+    frames: Tensor,
+    shape: tuple[int, int],
+    mean: Sequence[float] = IMAGENET_MEAN,
+    std: Sequence[float] = IMAGENET_STD,
+) -> Tensor:
+    """Turn uint8 (frames, height, width, RGB) into normalised (frames, RGB, *shape)."""
+    images = frames.permute(0, 3, 1, 2)
+    if images.is_cuda:  # only the CPU resizes bytes, and it does so several times faster
+        images = images.float()
+    images = functional.interpolate(images, shape, mode="bicubic", antialias=True)
+    center, spread = 255 * torch.tensor([mean, std], device=images.device)[..., None, None]
+    return (images.float().clamp(0, 255) - center) / spread

@@ -1,0 +1,75 @@
+"""From a video's activations to its descriptor: mean fc6, and conv5 by LCD, SPP, PCA and VLAD."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from configs import settings
+
+_PYRAMID = (6, 3, 2, 1)
+DESCRIPTORS_PER_IMAGE = sum(side * side for side in _PYRAMID)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale the last axis to length 1. Zero stays zero."""
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12))
+
+
+def latent_concepts(conv5: np.ndarray) -> np.ndarray:
+    """Max-pool (images, channels, height, width) over a pyramid: (images * 50, channels)."""
+    cells = np.ascontiguousarray(conv5.transpose(2, 3, 0, 1)).astype(np.float32)
+    levels = [_pool(_pool(cells, side).swapaxes(0, 1), side).swapaxes(0, 1) for side in _PYRAMID]
+    pooled = np.concatenate([level.reshape(-1, *conv5.shape[:2]) for level in levels])
+    return pooled.swapaxes(0, 1).reshape(-1, conv5.shape[1])
+
+
+def _pool(cells: np.ndarray, bins: int) -> np.ndarray:
+    """The maximum over each of `bins` equal stretches of the first axis, rounded outwards."""
+    size = len(cells)
+    return np.stack(
+        [cells[i * size // bins : -(-(i + 1) * size // bins)].max(axis=0) for i in range(bins)]
+    )
+
+
+@dataclass(frozen=True)
+class Codebook:
+    mean: np.ndarray  # (channels,)
+    projection: np.ndarray  # (channels, dimensions): PCA, whitened
+    centers: np.ndarray  # (centers, dimensions)
+
+    def vlad(self, concepts: np.ndarray, neighbors: int) -> np.ndarray:
+        """Sum each centre's residuals, from the descriptors that have it among their nearest."""
+        points = (concepts - self.mean) @ self.projection
+        distances = (self.centers**2).sum(axis=1) - 2 * points @ self.centers.T
+        count = min(neighbors, len(self.centers))
+        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        assigned = np.zeros_like(distances)
+        np.put_along_axis(assigned, nearest, 1, axis=1)
+        residuals = assigned.T @ points - assigned.sum(axis=0)[:, None] * self.centers
+        return unit(unit(residuals).ravel())
+
+    def describe(self, fc6: np.ndarray, conv5: np.ndarray, neighbors: int) -> dict[str, np.ndarray]:
+        """A video's two descriptors, from a row of activations for each of its images."""
+        return {
+            "fc6": unit(fc6.mean(axis=0, dtype=np.float32)).astype(np.float16),
+            "conv5": self.vlad(latent_concepts(conv5), neighbors).astype(np.float16),
+        }
+
+
+def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) -> Codebook:
+    """Whitened PCA, then k-means. With few descriptors there are fewer centres, four to each."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    mean = concepts.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centered = concepts - mean
+    variances, axes = np.linalg.eigh((centered.T @ centered).astype(np.float64) / len(concepts))
+    variances, axes = variances[::-1][: options.dimensions], axes[:, ::-1][:, : options.dimensions]
+    floor = 1e-6 * variances[0] + 1e-12  # whitening must not blow up directions with no variance
+    projection = (axes / np.sqrt(variances.clip(min=floor))).astype(np.float32)
+
+    points = np.unique(centered @ projection, axis=0)
+    count = min(options.centers, max(len(points) // 4, 1))
+    with threadpool_limits(1):  # threads add up in any order, and k-means magnifies the rounding
+        kmeans = KMeans(count, init="random", n_init=1, max_iter=30, random_state=seed).fit(points)
+    return Codebook(mean, projection, kmeans.cluster_centers_)

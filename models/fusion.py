@@ -1,0 +1,56 @@
+"""Turn scores into probabilities, and mix probabilities, both fitted on out-of-fold scores."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+_UNCALIBRATED = 2.0
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The factor on the scores whose softmax best predicts `labels`.
+
+    As in Platt scaling, the targets fall just short of certain, so that a few videos that are all
+    right do not give infinite confidence.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    count, classes = scores.shape
+    if not count:
+        return _UNCALIBRATED
+    targets = np.full(scores.shape, 1 / (count + 2) / (classes - 1))
+    targets[np.arange(count), labels] = (count + 1) / (count + 2)
+
+    def loss(log_factor: float) -> float:
+        return float(-(targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 6), method="bounded").x))
+
+
+def fit_mixture(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """The weights, in tenths, under which the mean gives `labels` the highest likelihood."""
+    count = len(probabilities)
+    if not len(labels):
+        return np.full(count, 1 / count)
+    truth = np.stack([p[np.arange(len(labels)), labels] for p in probabilities], axis=1)
+    tenths = combinations_with_replacement(range(count), 10)
+    grid = [np.bincount(choice, minlength=count) / 10 for choice in tenths]
+    return max(grid, key=lambda weights: np.log(truth @ weights + 1e-12).sum())
+
+
+def mix(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights, np.stack(probabilities), axes=1)
+
+
+def spread(probabilities: np.ndarray, classes: Sequence[str], over: Sequence[str]) -> np.ndarray:
+    """Widen probabilities of `classes` to the classes `over`. One never trained on gets 0."""
+    wide = np.zeros((len(probabilities), len(over)))
+    wide[:, [over.index(name) for name in classes]] = probabilities
+    return wide

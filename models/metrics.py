@@ -1,0 +1,35 @@
+"""How right a recogniser or a depth estimator is."""
+
+import math
+
+import numpy as np
+
+
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Counts, with a row for each true class."""
+    counts = np.bincount(truth * classes + predicted, minlength=classes**2)
+    return counts.reshape(classes, classes)
+
+
+def mean_class_accuracy(confusion: np.ndarray) -> float:
+    """The mean over the classes that have a test video."""
+    totals = confusion.sum(axis=1)
+    return float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
+
+
+def wilson_interval(accuracy: float, videos: int) -> tuple[float, float]:
+    """The 95% interval of an accuracy measured on so many independent videos."""
+    spread = 1.959964**2 / videos
+    middle = (accuracy + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4)) / (1 + spread)
+    return max(middle - half, 0.0), min(middle + half, 1.0)
+
+
+def depth_errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """One image's errors over its known pixels, with no rescaling to the truth."""
+    predicted, truth = predicted[truth > 0], truth[truth > 0]
+    return {
+        "abs_rel": float(np.mean(np.abs(predicted - truth) / truth)),
+        "rmse_metres": float(np.sqrt(np.mean((predicted - truth) ** 2))),
+        "delta_1.25": float(np.mean(np.maximum(predicted / truth, truth / predicted) < 1.25)),
+    }

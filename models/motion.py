@@ -1,0 +1,28 @@
+"""Motion maps: how much the depth at each pixel changes."""
+
+import numpy as np
+
+
+def differences(depth: np.ndarray) -> np.ndarray:
+    """|next - this| for (frames, height, width) depth, and 0 where either pixel is invalid.
+
+    A single frame gives one map of zeros.
+    """
+    depth = np.asarray(depth, np.float32)
+    if depth.ndim != 3:
+        raise ValueError(f"depth must be (frames, height, width), not {depth.shape}")
+    if len(depth) == 1:
+        return np.zeros_like(depth)
+    valid = depth > 0
+    return np.where(valid[1:] & valid[:-1], np.abs(depth[1:] - depth[:-1]), np.float32(0))
+
+
+def mdmm(depth: np.ndarray, *, length: int = 10) -> np.ndarray:
+    """Modified depth motion maps: the sum of each run of `length` differences.
+
+    A shorter run at the end is left out, unless it is all there is.
+    """
+    changes = differences(depth)
+    length = min(length, len(changes))
+    runs = len(changes) // length
+    return np.asarray(changes[: runs * length].reshape(runs, length, *changes.shape[1:]).sum(1))

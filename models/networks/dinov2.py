@@ -1,0 +1,89 @@
+"""DINOv2 ViT-S/14 (Oquab et al., 2023), for inference.
+
+Written out because importing transformers' version takes seconds in every worker process.
+"""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+PATCH = 14
+WIDTH = 384
+_HEADS = 6
+_DEPTH = 12
+_TRAINED_GRID = 37
+
+
+class _Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.out = nn.Linear(WIDTH, WIDTH)
+        self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.fc1 = nn.Linear(WIDTH, 4 * WIDTH)
+        self.fc2 = nn.Linear(4 * WIDTH, WIDTH)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2])
+        tokens = tokens + self.out(attended.transpose(1, 2).flatten(2))
+        return tokens + self.fc2(functional.gelu(self.fc1(self.norm2(tokens))))
+
+
+class Dinov2(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, WIDTH, PATCH, stride=PATCH)
+        self.class_token = nn.Parameter(torch.empty(1, 1, WIDTH))
+        self.positions = nn.Parameter(torch.empty(1, 1 + _TRAINED_GRID**2, WIDTH))
+        self.blocks = nn.ModuleList(_Block() for _ in range(_DEPTH))
+        self.norm = nn.LayerNorm(WIDTH, eps=1e-6)
+
+    def forward(self, images: Tensor, layers: tuple[int, ...]) -> Tensor:
+        """The normalised tokens after `layers` (from 1), joined: (images, 1 + patches, width)."""
+        patches = self.patches(images)
+        grid = self.positions[:, 1:].unflatten(1, (_TRAINED_GRID, -1)).permute(0, 3, 1, 2)
+        patches = patches + functional.interpolate(grid, patches.shape[2:], mode="bicubic")
+        first = (self.class_token + self.positions[:, :1]).expand(len(images), -1, -1)
+        tokens = torch.cat([first, patches.flatten(2).transpose(1, 2)], dim=1)
+        kept = []
+        for number, block in enumerate(self.blocks[: max(layers)], start=1):
+            tokens = block(tokens)
+            if number in layers:
+                kept.append(self.norm(tokens))
+        return torch.cat(kept, dim=2)
+
+
+def load_dinov2(folder: Path) -> Dinov2:
+    """Load the `facebook/dinov2-small` checkpoint in `folder`, strictly."""
+    with torch.device("meta"):
+        network = Dinov2()
+    network.load_state_dict(_convert(load_file(folder / "model.safetensors")), assign=True)
+    return network.eval().requires_grad_(False)
+
+
+def _convert(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Rename transformers' keys, join query, key and value, and fold the layer scales in."""
+    ours = {
+        "class_token": theirs["embeddings.cls_token"],
+        "positions": theirs["embeddings.position_embeddings"],
+    }
+    for kind in ("weight", "bias"):
+        ours[f"patches.{kind}"] = theirs[f"embeddings.patch_embeddings.projection.{kind}"]
+        ours[f"norm.{kind}"] = theirs[f"layernorm.{kind}"]
+        for index in range(_DEPTH):
+            old, new = f"encoder.layer.{index}", f"blocks.{index}"
+            ours[f"{new}.qkv.{kind}"] = torch.cat(
+                [theirs[f"{old}.attention.attention.{x}.{kind}"] for x in ("query", "key", "value")]
+            )
+            for name, source in (("norm1", "norm1"), ("norm2", "norm2"), ("fc1", "mlp.fc1")):
+                ours[f"{new}.{name}.{kind}"] = theirs[f"{old}.{source}.{kind}"]
+            for name, source, n in (("out", "attention.output.dense", 1), ("fc2", "mlp.fc2", 2)):
+                scale = theirs[f"{old}.layer_scale{n}.lambda1"]
+                scale = scale[:, None] if kind == "weight" else scale
+                ours[f"{new}.{name}.{kind}"] = scale * theirs[f"{old}.{source}.{kind}"]
+    return ours

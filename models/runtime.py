@@ -1,0 +1,127 @@
+"""Run a network over a stream of images, at the device, precision and batching that suit it."""
+
+import ctypes
+import platform
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from configs.errors import Depth2ActionError
+from configs.settings import Precision
+
+Tag = TypeVar("Tag")
+Rows = tuple[np.ndarray, ...]
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_MOST_LANES = 8
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+    cores: int
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPES[self.precision]
+
+    @property
+    def lanes(self) -> int:
+        """Batches in flight. On a CPU, a batch to each core beats all cores on one batch."""
+        return 2 if self.device.type == "cuda" else min(self.cores, _MOST_LANES)
+
+    @contextmanager
+    def pool(self) -> Iterator[ThreadPoolExecutor]:
+        """A thread for each lane, with the cores shared out among them."""
+        threads, callers = max(self.cores // self.lanes, 1), torch.get_num_threads()
+        pool = ThreadPoolExecutor(
+            self.lanes, initializer=torch.set_num_threads, initargs=(threads,)
+        )
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(callers)
+
+
+def choose_runtime(device: str, precision: Precision, *, cores: int, slot: int = 0) -> Runtime:
+    """Resolve `auto`. Workers on one machine have different slots, which take the GPUs in turn."""
+    if device != "cpu" and torch.cuda.is_available():
+        chosen, fastest = torch.device("cuda", slot % torch.cuda.device_count()), "fp16"
+    elif device == "cuda":
+        raise Depth2ActionError("run.device is cuda, but PyTorch finds no GPU on this machine")
+    else:
+        has = torch.cpu.get_capabilities()
+        chosen = torch.device("cpu")
+        fastest = "bf16" if has.get("avx512_bf16") or has.get("amx_bf16") else "fp32"
+    _keep_freed_memory()
+    return Runtime(chosen, fastest if precision == "auto" else precision, cores)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**28)
+        mallopt(arena_max, 1)
+
+
+class Batcher:
+    """Batches images across videos, and runs the network while the caller reads and writes."""
+
+    def __init__(
+        self, forward: Callable[[Tensor], tuple[Tensor, ...]], runtime: Runtime, batch_size: int
+    ) -> None:
+        self.forward = forward
+        self.runtime = runtime
+        self.batch_size = batch_size
+
+    def map(self, images: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Rows]]:
+        """Yield each image's tag with its row of every output, in order."""
+        waiting: deque[tuple[tuple[Tag, ...], Future[Rows]]] = deque()
+
+        def finish(leave: int) -> Iterator[tuple[Tag, Rows]]:
+            while len(waiting) > leave:
+                tags, outputs = waiting.popleft()
+                yield from zip(tags, zip(*outputs.result(), strict=True), strict=True)
+
+        with self.runtime.pool() as pool:
+            for _, alike in groupby(images, key=lambda item: item[1].shape):
+                while batch := list(islice(alike, self.batch_size)):
+                    tags, arrays = zip(*batch, strict=True)
+                    waiting.append((tags, pool.submit(self._run, np.stack(arrays))))
+                    yield from finish(leave=2 * self.runtime.lanes)
+            yield from finish(leave=0)
+
+    def _run(self, images: np.ndarray) -> Rows:
+        size = self.batch_size
+        if len(images) > size:
+            parts = [self._run(images[i : i + size]) for i in range(0, len(images), size)]
+            return tuple(np.concatenate(outputs) for outputs in zip(*parts, strict=True))
+        try:
+            return self._run_padded(images, size)
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+        self.batch_size = min(self.batch_size, size // 2)
+        return self._run(images)
+
+    def _run_padded(self, images: np.ndarray, size: int) -> Rows:
+        # Kernels are chosen by shape, so with one batch size a result is the same to the last
+        # bit whichever videos shared its batch, and a resumed run equals an unbroken one.
+        padded = torch.from_numpy(images[np.arange(size) % len(images)])
+        device, dtype = self.runtime.device, self.runtime.dtype
+        with torch.inference_mode(), torch.autocast(device.type, dtype, dtype != torch.float32):
+            outputs = self.forward(padded.to(device))
+        return tuple(output[: len(images)].float().cpu().numpy() for output in outputs)

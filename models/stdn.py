@@ -1,0 +1,40 @@
+"""Spatio-temporal depth normalisation: hold the far end of the scene still over a window."""
+
+from itertools import pairwise
+
+import numpy as np
+
+
+def stdn(
+    depth: np.ndarray, *, window: int = 16, bands: int = 3, percentile: float = 95
+) -> np.ndarray:
+    """Normalise (frames, height, width) depth, in which 0 marks an invalid pixel.
+
+    Within each `window` of frames and each horizontal band, every frame is scaled so that its
+    `percentile` equals that of the whole window.
+    """
+    normalized = np.array(depth, dtype=np.float32)
+    if normalized.ndim != 3:
+        raise ValueError(f"depth must be (frames, height, width), not {normalized.shape}")
+    edges = sorted({band * normalized.shape[1] // bands for band in range(bands + 1)})
+    for start in range(0, len(normalized), window):
+        for top, bottom in pairwise(edges):
+            volume = normalized[start : start + window, top:bottom]
+            each = _valid_percentile(volume.reshape(len(volume), -1), percentile)
+            overall = _valid_percentile(volume.reshape(1, -1), percentile)
+            volume *= np.divide(overall, each, out=np.ones_like(each), where=each > 0)[
+                :, None, None
+            ]
+    return normalized
+
+
+def _valid_percentile(rows: np.ndarray, percentile: float) -> np.ndarray:
+    """Each row's percentile over its positive values, or 0 if it has none."""
+    ordered = np.sort(rows, axis=1)
+    last = rows.shape[1] - 1
+    valid = np.count_nonzero(rows > 0, axis=1)
+    position = last - np.maximum(valid - 1, 0) * (1 - percentile / 100)
+    below = position.astype(int)
+    neighbours = np.stack([below, np.minimum(below + 1, last)], axis=1)
+    low, high = np.take_along_axis(ordered, neighbours, axis=1).T
+    return np.asarray(low + (high - low) * (position - below), np.float32)
