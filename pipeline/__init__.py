@@ -1,0 +1,49 @@
+"""depth2action's Luigi module and Python API."""
+
+from pipeline import _imports
+
+_imports.check_not_hidden()
+
+from configs.errors import Depth2ActionError
+from models.motion import differences, mdmm
+from models.stdn import stdn
+from pipeline import luigi_defaults
+from pipeline.functions import Features, estimate_depth, extract_features, read_video
+from pipeline.recognizer import Prediction, Recognizer
+from pipeline.run import RunDataset
+from tasks.codebook import FitCodebook
+from tasks.depth import EstimateDepth
+from tasks.encode import EncodeVideos
+from tasks.evaluate import Evaluate
+from tasks.features import ExtractFeatures
+from tasks.frames import ExtractFrames
+from tasks.motion import ComputeMotionMaps
+from tasks.normalize import NormalizeDepth
+from tasks.svm import TrainSvm
+from tasks.train_depth import TrainDepth
+
+luigi_defaults.install()
+
+__all__ = [
+    "ComputeMotionMaps",
+    "Depth2ActionError",
+    "EncodeVideos",
+    "EstimateDepth",
+    "Evaluate",
+    "ExtractFeatures",
+    "ExtractFrames",
+    "Features",
+    "FitCodebook",
+    "NormalizeDepth",
+    "Prediction",
+    "Recognizer",
+    "RunDataset",
+    "TrainDepth",
+    "TrainSvm",
+    "differences",
+    "estimate_depth",
+    "extract_features",
+    "mdmm",
+    "read_video",
+    "stdn",
+]

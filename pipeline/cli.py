@@ -1,0 +1,148 @@
+"""The `depth2action` command. `luigi --module pipeline` runs the stages; this does the rest."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from configs.errors import Depth2ActionError
+from configs.loading import load_settings
+from pipeline.cleaning import clean
+from pipeline.comparison import compare
+from pipeline.prediction import FORMATS, predict
+from pipeline.recognizer import Recognizer
+from pipeline.run import RunDataset
+from pipeline.status import show_status
+from tasks.catalog import find_estimator, find_network
+from tasks.job import Flags
+from tasks.progress import say
+from tasks.stage import Stage, plain_errors
+
+Arguments = argparse.Namespace
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if hasattr(signal, "SIGPIPE") and argv is None:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    try:
+        with plain_errors():
+            return int(arguments.run(arguments) or 0)
+    except Depth2ActionError as error:
+        say(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _flags(arguments: Arguments) -> Flags:
+    return Flags(*(getattr(arguments, name) for name in Flags._fields))
+
+
+def _status(arguments: Arguments) -> None:
+    show_status(_flags(arguments), verify=arguments.verify)
+
+
+def _clean(arguments: Arguments) -> None:
+    stages = [name for word in arguments.stages for name in word.split(",") if name]
+    clean(_flags(arguments), stages=stages, superseded=arguments.superseded, yes=arguments.yes)
+
+
+def _download(arguments: Arguments) -> None:
+    settings = load_settings(arguments.config, arguments.set)
+    networks = [find_network(stream.network).weights for stream in settings.streams.values()]
+    estimator = find_estimator(settings.depth.model, Path(arguments.work_dir))
+    for weights in dict.fromkeys([*estimator.weights, *networks]):
+        print(weights.fetch())
+
+
+def _inspect(arguments: Arguments) -> None:
+    from pipeline.inspection import inspect_file, inspect_video
+
+    if arguments.target.lower().endswith(".h5"):
+        inspect_file(Path(arguments.target), arguments.output)
+        return
+    if not arguments.dataset and not os.path.isfile(arguments.target):
+        raise Depth2ActionError(
+            f"There is no file {arguments.target}. To find a video by name, add --dataset."
+        )
+    flags = _flags(arguments)._replace(dataset=arguments.dataset or arguments.target)
+    inspect_video(RunDataset(**flags._asdict()).job, arguments.target, arguments.output)
+
+
+def _predict(arguments: Arguments) -> int:
+    if arguments.top < 1:
+        raise Depth2ActionError(f"--top must be at least 1, not {arguments.top}")
+    if arguments.step is not None and arguments.window is None:
+        raise Depth2ActionError("--step goes with --window")
+    recognizer = Recognizer.load(arguments.model, split=arguments.split, device=arguments.device)
+    options = {name: getattr(arguments, name) for name in ("top", "window", "step", "style")}
+    return 0 if predict(recognizer, arguments.videos, **options) else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="depth2action",
+        description="Recognise human actions from depth.",
+        epilog="To train and evaluate: luigi --module pipeline RunDataset --dataset demo",
+    )
+    parser.add_argument("--version", action="version", version=version("depth2action"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: Callable[[Arguments], object], about: str
+    ) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=about, description=about)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    def add_run_flags(subparser: argparse.ArgumentParser, *, needs_dataset: bool) -> None:
+        group = subparser.add_argument_group("the run's flags, as given to luigi")
+        for name in Flags._fields:
+            group.add_argument(
+                "--" + name.replace("_", "-"),
+                default=Flags._field_defaults.get(name, ""),
+                required=needs_dataset and name == "dataset",
+                help=getattr(Stage, name).description,
+            )
+
+    sub = command("status", _status, "show what is done, failed and waiting")
+    sub.add_argument("--verify", action="store_true", help="read all artifacts; remove the damaged")
+    add_run_flags(sub, needs_dataset=True)
+
+    sub = command("inspect", _inspect, "describe and draw an artifact, or a video's stages")
+    sub.add_argument("target", help="an .h5 file, a video file, or a video's name in --dataset")
+    sub.add_argument("-o", "--output", type=Path, help="a .png, .jpg, .mp4 or .avi file to write")
+    add_run_flags(sub, needs_dataset=False)
+
+    sub = command("predict", _predict, "recognise the action in videos")
+    sub.add_argument("model", type=Path, help="a run's model.h5, or its results folder")
+    sub.add_argument("videos", nargs="+", metavar="video", help="a file or a folder of frames")
+    sub.add_argument("--top", type=int, default=3, help="how many classes to show (default: 3)")
+    sub.add_argument("--format", dest="style", choices=FORMATS, default=FORMATS[0])
+    sub.add_argument("--window", type=float, metavar="SECONDS", help="give a timeline")
+    sub.add_argument("--step", type=float, metavar="SECONDS", help="between windows")
+    sub.add_argument("--split", type=int, help="use only this split's model")
+    sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+
+    sub = command("compare", lambda given: compare(given.runs), "set runs side by side")
+    sub.add_argument("runs", nargs="*", type=Path, default=[Path("work")], help="results folders")
+
+    sub = command("clean", _clean, "free stages or superseded artifacts, showing them first")
+    sub.add_argument(
+        "--stages", nargs="+", default=[], metavar="STAGE", help="such as frames depth"
+    )
+    sub.add_argument("--superseded", action="store_true", help="what these settings do not use")
+    sub.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    add_run_flags(sub, needs_dataset=True)
+
+    sub = command("download", _download, "fetch the weights that a configuration needs")
+    add_run_flags(sub, needs_dataset=False)
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

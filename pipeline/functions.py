@@ -1,0 +1,81 @@
+"""The stages that need a decoder or a network, as plain functions on arrays."""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from configs.errors import BadVideoError
+from configs.loading import settings_from
+from configs.settings import Source, Stream
+from models.maps import evenly_spaced
+from storage.media import content_files
+from tasks.depth import DepthStep
+from tasks.features import FeaturesStep
+from tasks.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Features:
+    """Activations with a row for each sampled map. `rows` says which maps those were."""
+
+    fc6: np.ndarray
+    conv5: np.ndarray
+    rows: list[int]
+
+
+@lru_cache(maxsize=4)
+def _workspace(*overrides: tuple[str, object]) -> Workspace:
+    """Kept, so that a loop over videos loads its network once."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "depth2action")
+    return Workspace(cache, settings_from(dict(overrides)))
+
+
+def read_video(path: str | Path, *, size: int = 240, fps: float = 30) -> np.ndarray:
+    """A video or a folder of frames as uint8 (frames, height, width, RGB), capped as in a run."""
+    from storage.video import decode
+
+    options = settings_from({"frames.size": size, "frames.fps": fps}).frames
+    try:
+        if not content_files(str(path)):
+            raise BadVideoError("the file is missing")
+        return np.stack([bgr[..., ::-1] for _, bgr in decode(str(path), options)])
+    except BadVideoError as error:
+        raise BadVideoError(f"{path}: {error}") from None
+
+
+def estimate_depth(
+    frames: np.ndarray,
+    *,
+    model: str | Path | None = None,
+    size: int | None = None,
+    map_size: int | None = None,
+) -> np.ndarray:
+    """Depth of uint8 (frames, height, width, RGB), larger = farther, as (frames, rows, columns).
+
+    The options are the settings `depth.model`, `depth.size` and `depth.map_size`.
+    """
+    if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not frames.size:
+        raise ValueError(
+            f"frames must be uint8 (frames, height, width, 3), not {frames.dtype} {frames.shape}"
+        )
+    options = {"model": model and str(model), "size": size, "map_size": map_size}
+    given = [(f"depth.{name}", value) for name, value in options.items() if value is not None]
+    step = DepthStep.of(_workspace(*given))
+    return np.stack([depth for _, depth in step.estimate(enumerate(frames))])
+
+
+def extract_features(
+    maps: np.ndarray, *, source: Source = "depth", network: str = "vgg16", frames: int | None = None
+) -> Features:
+    """fc6 and conv5 of evenly spaced (maps, height, width), which hold what `source` names."""
+    if maps.ndim != 3 or not maps.size:
+        raise ValueError(f"maps must be (maps, height, width), not {maps.shape}")
+    given = [] if frames is None else [("features.frames", frames)]
+    workspace = _workspace(("depth.model", "builtin"), *given)
+    step = FeaturesStep.of(workspace, Stream(source=source, network=network))
+    rows = evenly_spaced(range(len(maps)), workspace.settings.features.frames)
+    ((_, fc6, conv5),) = step.activations([(None, step.maps.to_images(maps[rows]))])
+    return Features(fc6, conv5, rows)

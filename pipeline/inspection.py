@@ -1,0 +1,149 @@
+"""`depth2action inspect`: describe and draw one artifact, or all the stages of one video."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from configs.errors import DamagedArtifactError, Depth2ActionError, some
+from models.maps import Shading, depth_images, evenly_spaced, motion_images
+from pipeline import pictures
+from pipeline.console import print_table
+from storage import artifacts
+from storage.frames import read_frames
+from storage.media import stem
+from tasks.depth import DepthStep
+from tasks.features import FeaturesStep
+from tasks.frames import FramesStep
+from tasks.history import format_bytes
+from tasks.job import Job
+from tasks.motion import MotionStep
+from tasks.normalize import NormalizeStep
+from tasks.progress import say
+from tasks.step import outstanding
+from tasks.workspace import Video
+
+_SHOWN = 4  # moments in a picture
+_SHADINGS = {"depth": depth_images, "mdmm": motion_images, "difference": motion_images}
+
+
+def inspect_file(path: Path, output: Path | None) -> None:
+    if not path.is_file():
+        raise Depth2ActionError(f"There is no file {path}")
+    try:
+        attributes, layout = artifacts.read_attributes(path), artifacts.read_layout(path)
+    except DamagedArtifactError:
+        raise Depth2ActionError(f"{path} is damaged, or not an HDF5 file") from None
+    if attributes.get("format") != artifacts.FORMAT:
+        raise Depth2ActionError(f"{path} is an HDF5 file that depth2action did not write")
+    settings = json.loads(attributes.pop("settings"))
+    print(f"{path} ({format_bytes(path.stat().st_size)})\n")
+    print_table(["Dataset", "Shape", "Type"], [(n, *kind) for n, kind in layout.items()], left=3)
+    print()
+    print(yaml.safe_dump(attributes | {"settings": settings}, allow_unicode=True, sort_keys=False))
+
+    output = output or Path(f"{path.stem}.{attributes['stage']}.png")
+    name = next((n for n in ("jpeg", "conv5", "difference", "depth") if n in layout), None)
+    if name is None or attributes["stage"] == "encodings":
+        pictures.is_movie(output)
+        pictures.save_picture(output.with_suffix(".png"), _matrices(path))
+        print(output.with_suffix(".png"))
+        return
+    count = layout["seconds" if name == "jpeg" else name][0][0]
+    if pictures.is_movie(output):
+        movie = (pictures.grid([[frame]]) for frame in _drawn(path, name, range(count)))
+        pictures.save_movie(output, movie, settings["frames"]["fps"])
+    else:
+        chosen = evenly_spaced(range(count), _SHOWN)
+        rows = [list(_drawn(path, name, chosen))]
+        if "mdmm" in layout:
+            maps = evenly_spaced(range(layout["mdmm"][0][0]), _SHOWN)
+            rows.append(list(_drawn(path, "mdmm", maps)))
+        pictures.save_picture(output, pictures.grid(rows))
+    print(output)
+
+
+def inspect_video(job: Job, name: str, output: Path | None) -> None:
+    """Makes what the work folder lacks for this one video."""
+    video, workspace = _find(job, name), job.workspace
+    output = output or Path(f"{stem(video.name)}.png")
+    as_movie = pictures.is_movie(output)
+    if output.resolve() in {Path(clip.path).resolve() for clip in job.dataset.clips}:
+        raise Depth2ActionError(f"--output {output} is one of the dataset's videos")
+    features = FeaturesStep.of(workspace, next(iter(job.settings.streams.values())))
+    steps = [kind.of(workspace) for kind in (FramesStep, DepthStep, NormalizeStep, MotionStep)]
+    for step in outstanding([*steps, features], job.usable([video])):
+        if job.usable([video]):
+            say(f"Computing the {step.stage} of {video.name}")
+            list(step.process([video]))
+    if not job.usable([video]):
+        raise Depth2ActionError(f"{video.name} was skipped: {workspace.skip_reason(video)}")
+
+    frames, depth, normalized, motion = (step.path(video) for step in steps)
+    seconds = artifacts.read_arrays(frames, "seconds")["seconds"]
+    sampled = artifacts.read_arrays(features.path(video), "rows", "conv5")
+    per_row = features.maps.frames_per_row(job.settings)
+    moments = sampled["rows"] * per_row + per_row // 2
+    if as_movie:
+        shown = np.arange(len(seconds))
+    else:
+        shown = np.minimum(moments[evenly_spaced(range(len(moments)), _SHOWN)], len(seconds) - 1)
+    maps = np.minimum(shown // job.settings.motion.length, artifacts.count_rows(motion, "mdmm") - 1)
+    columns = zip(
+        shown,
+        read_frames(frames, shown),
+        _drawn(depth, "depth", shown.tolist()),
+        _drawn(normalized, "depth", shown.tolist()),
+        _drawn(motion, "mdmm", maps.tolist()),
+        strict=True,
+    )
+    rows = (
+        [rgb, *rest, pictures.heat_map(sampled["conv5"][np.abs(moments - at).argmin()], rgb)]
+        for at, rgb, *rest in columns
+    )
+    titles = "RGB", "depth", "normalised depth", "MDMM", f"conv5 of {features.stream.source}"
+    if as_movie:
+        fps = (len(seconds) - 1) / seconds[-1] if len(seconds) > 1 else 1
+        pictures.save_movie(output, (pictures.grid([row], titles) for row in rows), fps)
+    else:
+        pictures.save_picture(output, pictures.grid(list(rows), titles))
+    print(output)
+
+
+def _find(job: Job, name: str) -> Video:
+    path = Path(name).resolve()
+    found = [v for v in job.videos if name == v.name or Path(v.path) == path] or [
+        v for v in job.videos if stem(v.name) == stem(name)
+    ]
+    if len(found) > 1:
+        raise Depth2ActionError(f"{name} could be any of: {some(v.name for v in found)}")
+    if not found:
+        examples = some((video.name for video in job.videos), most=3)
+        raise Depth2ActionError(f"{job.name} has no video {name}. It has: {examples}")
+    return found[0]
+
+
+def _drawn(path: Path, name: str, rows: Sequence[int]) -> Iterator[np.ndarray]:
+    """Rows of a dataset as pictures. Maps share the range of the whole video."""
+    if name == "jpeg":
+        return read_frames(path, rows)
+    pieces = artifacts.read_pieces(path, name, rows)
+    if name == "conv5":
+        return map(pictures.heat_map, pieces)
+    spaced = evenly_spaced(range(artifacts.count_rows(path, name)), 8)
+    sample = np.stack(list(artifacts.read_pieces(path, name, spaced)))
+    shading: Shading = _SHADINGS[name]
+    return (pictures.colorize(shading(piece, range_of=sample)) for piece in pieces)
+
+
+def _matrices(path: Path) -> np.ndarray:
+    """The first few matrices of a fitted artifact, as heat maps of their first rows."""
+    layout = artifacts.read_layout(path)
+    names = [name for name, (shape, _) in layout.items() if len(shape) == 2 and shape[0]][:_SHOWN]
+    tiles = []
+    for name in names:
+        matrix = np.abs(next(artifacts.read_chunks(path, name, 512)).astype(np.float32))
+        tiles.append(pictures.enlarge(pictures.colorize(motion_images(matrix)), (256, 320)))
+    return pictures.grid([tiles], ["/".join(name.split("/")[-3:]) for name in names])

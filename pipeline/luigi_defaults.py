@@ -1,0 +1,81 @@
+"""Make the bare `luigi` command quiet, free of a daemon, and truthful in its exit code.
+
+These are defaults only: the user's own Luigi settings and flags win.
+"""
+
+import logging
+import re
+import sys
+from types import TracebackType
+
+import luigi
+
+from configs.errors import Depth2ActionError
+from tasks.progress import say
+
+_OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
+_SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")
+
+
+class _PlainMessages(logging.Filter):
+    """Show our errors once each, without the traceback that Luigi puts around them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last = ""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, Depth2ActionError):
+            message = str(error)
+        elif match := _OUR_TRACEBACK.match(record.getMessage()):
+            message = match[1].strip()
+        else:
+            return True
+        is_repeat, self._last = message == self._last, message
+        record.msg, record.args, record.exc_info = message, (), None
+        record.levelno, record.levelname = logging.ERROR, "ERROR"
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr)
+        return not is_repeat
+
+
+def install() -> None:
+    """Does nothing unless this process is `luigi --module pipeline ...`."""
+    if not re.search(r"--module[ =]pipeline( |$)", " ".join(sys.argv)):
+        return
+    config = luigi.configuration.get_config()
+
+    def is_set(section: str, option: str) -> bool:
+        return any(config.has_option(section, name) for name in (option, option.replace("_", "-")))
+
+    def is_given(option: str) -> bool:
+        flag = "--" + option.replace("_", "-")
+        in_file = is_set("core", option) or is_set("core", f"default_{option}")
+        return in_file or any(word.startswith(flag) for word in sys.argv)
+
+    has_daemon = any(map(is_given, _SCHEDULER))
+    defaults = {
+        ("core", "local_scheduler"): not has_daemon,
+        ("core", "log_level"): "WARNING",
+        ("core", "no_lock"): True,  # the lock ignores the folder, and overlapping runs are safe
+        ("retcode", "task_failed"): 1,
+        ("retcode", "scheduling_error"): 2,
+        ("retcode", "missing_data"): 1,
+        # With a daemon, a host that finds the rest in other hosts' hands has done its part.
+        ("retcode", "not_run"): int(not has_daemon),
+    }
+    for (section, option), value in defaults.items():
+        if not is_set(section, option):
+            config.set(section, option, str(value))
+    logging.getLogger("luigi-interface").addFilter(_PlainMessages())
+    sys.excepthook = _quiet_interrupt
+
+
+def _quiet_interrupt(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    if kind is KeyboardInterrupt:
+        say("Stopped. The same command carries on from here.")
+    else:
+        sys.__excepthook__(kind, error, trace)

@@ -1,0 +1,87 @@
+"""Draw what artifacts hold, as uint8 RGB."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from configs.errors import Depth2ActionError
+from models.images import resize
+from storage.atomic import atomic_path
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MOVIE_CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+_GAP = 4
+
+
+def colorize(brightness: np.ndarray) -> np.ndarray:
+    """From 0, dark violet, to 1, pale yellow."""
+    levels = (255 * brightness).astype(np.uint8)
+    return np.ascontiguousarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1])
+
+
+def enlarge(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Resize with no smoothing, so that a matrix's cells stay cells."""
+    return cv2.resize(picture, shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+
+def heat_map(conv5: np.ndarray, under: np.ndarray | None = None) -> np.ndarray:
+    """Where a (channels, height, width) activation is strong, over a picture if one is given."""
+    energy = np.linalg.norm(conv5.astype(np.float32), axis=0)
+    shape = (224, 224) if under is None else under.shape
+    heat = colorize(resize((energy - energy.min()) / (np.ptp(energy) or 1), shape))
+    if under is None:
+        return heat
+    grey = under.mean(axis=2, keepdims=True)
+    return np.asarray(0.65 * heat + 0.35 * grey, np.uint8)
+
+
+def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> np.ndarray:
+    """Pictures at the size of the first, in rows, with a title over each column."""
+    height, width = rows[0][0].shape[:2]
+    top = 24 if titles else 0
+    size = top + len(rows) * (height + _GAP) - _GAP, len(rows[0]) * (width + _GAP) - _GAP
+    sheet = np.full(
+        (*(side + side % 2 for side in size), 3), 255, np.uint8
+    )  # codecs want even sides
+    for row, pictures in enumerate(rows):
+        for column, picture in enumerate(pictures):
+            y, x = top + row * (height + _GAP), column * (width + _GAP)
+            sheet[y : y + height, x : x + width] = resize(picture, (height, width))
+    for column, title in enumerate(titles):
+        corner = column * (width + _GAP) + 2, 17
+        cv2.putText(sheet, title, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA)
+    return sheet
+
+
+def encode(picture: np.ndarray, suffix: str) -> bytes:
+    return cv2.imencode(suffix, picture[..., ::-1])[1].tobytes()
+
+
+def is_movie(path: Path) -> bool:
+    if path.suffix.lower() not in (*PICTURE_SUFFIXES, *MOVIE_CODECS):
+        valid = ", ".join((*PICTURE_SUFFIXES, *MOVIE_CODECS))
+        raise Depth2ActionError(f"--output {path} must end in one of: {valid}")
+    return path.suffix.lower() in MOVIE_CODECS
+
+
+def save_picture(path: Path, picture: np.ndarray) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(encode(picture, path.suffix.lower()))
+
+
+def save_movie(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
+    remaining = iter(frames)
+    first = next(remaining)
+    codec = cv2.VideoWriter.fourcc(*MOVIE_CODECS[path.suffix.lower()])
+    with atomic_path(path, suffix=path.suffix) as temporary:  # OpenCV goes by the suffix
+        writer = cv2.VideoWriter(str(temporary), codec, fps, (first.shape[1], first.shape[0]))
+        if not writer.isOpened():
+            raise Depth2ActionError(f"OpenCV can't write {path}")
+        try:
+            for frame in chain([first], remaining):
+                writer.write(np.ascontiguousarray(frame[..., ::-1]))
+        finally:
+            writer.release()

@@ -1,0 +1,166 @@
+"""Recognise actions in new videos, with the model that a run saved."""
+
+import math
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
+from configs.settings import Run, Settings
+from models.fusion import spread
+from storage.artifacts import read_arrays
+from storage.datasets.dataset import Clip
+from storage.keys import content_digests
+from storage.media import content_files
+from tasks.features import FeaturesStep
+from tasks.frames import FramesStep
+from tasks.model_file import SplitModel, read_model
+from tasks.step import outstanding
+from tasks.workspace import Video, Workspace
+
+Activations = Mapping[str, tuple[np.ndarray, np.ndarray]]  # each stream's fc6 and conv5
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Every class's probability, likeliest first, over a stretch of a video."""
+
+    probabilities: dict[str, float]
+    start_seconds: float
+    end_seconds: float
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.probabilities))
+
+    @property
+    def probability(self) -> float:
+        return self.probabilities[self.label]
+
+    def top(self, count: int = 5) -> list[tuple[str, float]]:
+        return list(self.probabilities.items())[:count]
+
+
+class Recognizer:
+    """Takes a video through the same steps as training did, in a temporary folder.
+
+    A run has a model for each split. A new video gets the mean of their probabilities. A video
+    that the run tested gets the model of the first split that tested it, which never trained on it.
+    """
+
+    def __init__(self, settings: Settings, splits: Mapping[int, SplitModel], scratch: Path) -> None:
+        self.settings = settings
+        self.classes = sorted({name for split in splits.values() for name in split.classes})
+        self._splits = splits
+        self._workspace = Workspace(scratch, settings)
+        self._streams = {
+            name: FeaturesStep.of(self._workspace, stream)
+            for name, stream in settings.streams.items()
+        }
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | Path,
+        *,
+        split: int | None = None,
+        device: Literal["auto", "cpu", "cuda"] = "auto",
+    ) -> Self:
+        """`path` is a `model.h5` or its results folder. `split` keeps that split's model alone."""
+        file = Path(path, "model.h5") if Path(path).is_dir() else Path(path)
+        if not file.exists():
+            raise Depth2ActionError(f"There is no model at {file}")
+        scratch = Path(tempfile.mkdtemp(prefix="depth2action-"))
+        try:
+            settings, splits = read_model(file, scratch)
+            if split is not None and split not in splits:
+                raise Depth2ActionError(f"{file} has no split {split}, only: {some(splits)}")
+            settings = settings.model_copy(update={"run": Run(device=device)})
+            return cls(settings, {split: splits[split]} if split else splits, scratch)
+        except BaseException as error:
+            shutil.rmtree(scratch)
+            if isinstance(error, DamagedArtifactError):
+                raise Depth2ActionError(f"{file} is damaged, or not a model.h5") from error
+            raise
+
+    def predict(self, video: str | Path) -> Prediction:
+        """Classify a whole video file, or a folder of frames."""
+        with self._prepared(video) as (prepared, edges):
+            return self._predict(prepared, edges, [None])[0]
+
+    def timeline(
+        self, video: str | Path, *, window_seconds: float, step_seconds: float | None = None
+    ) -> list[Prediction]:
+        """Classify a window every `step_seconds`, which by default is the window's length."""
+        step = window_seconds if step_seconds is None else step_seconds
+        if not (0 < window_seconds < math.inf and 0.01 <= step < math.inf):
+            raise Depth2ActionError(
+                f"The window and step must be at least 0.01 s, not {window_seconds} and {step}"
+            )
+        with self._prepared(video) as (prepared, edges):
+            # The last window moves back to end with the video, so that it is as long as the rest.
+            latest = max(edges[-1] - window_seconds, 0)
+            starts = np.append(np.arange(0, latest - 1e-6, step), latest)
+            firsts, stops = np.searchsorted(edges[:-1] + 1e-3, [starts, starts + window_seconds])
+            firsts = np.minimum(firsts, len(edges) - 2)
+            windows = dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1)))
+            return self._predict(prepared, edges, list(windows))
+
+    @contextmanager
+    def _prepared(self, path: str | Path) -> Iterator[tuple[Video, np.ndarray]]:
+        """Make the video's maps, and yield it with the times at which its frames begin and end."""
+        if not (files := content_files(str(path))):
+            raise BadVideoError(f"{path}: there is no such video or folder of frames")
+        video = Video.of(Clip(Path(path).name, str(path)), content_digests([files])[0])
+        frames = FramesStep.of(self._workspace)
+        work = outstanding([s.upstream for s in self._streams.values() if s.upstream], [video])
+        try:
+            frames.extract(video)
+            for step in work:
+                list(step.process(step.lacking([video])))
+            seconds = read_arrays(frames.path(video), "seconds")["seconds"]
+            last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
+            yield video, np.append(seconds, seconds[-1] + last)
+        except BadVideoError as error:
+            raise BadVideoError(f"{path}: {error}") from None
+        finally:
+            for step in work:
+                step.path(video).unlink(missing_ok=True)
+
+    def _predict(
+        self, video: Video, edges: np.ndarray, windows: Sequence[range | None]
+    ) -> list[Prediction]:
+        def activations(step: FeaturesStep) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            samples = ((n, step.sample(video, window)[1]) for n, window in enumerate(windows))
+            return ((fc6, conv5) for _, fc6, conv5 in step.activations(samples))
+
+        splits = list(self._splits.values())
+        models = [split for split in splits if video.digest in split.tested][:1] or splits
+        predictions = []
+        for window, *found in zip(windows, *map(activations, self._streams.values()), strict=True):
+            by_stream = dict(zip(self._streams, found, strict=True))
+            mean = np.mean([self._probabilities(model, by_stream) for model in models], axis=0)
+            ranked = {self.classes[i]: float(mean[i]) for i in np.argsort(-mean, kind="stable")}
+            start, end = edges[[window.start, window.stop] if window else [0, -1]].round(3).tolist()
+            predictions.append(Prediction(ranked, start, end))
+        return predictions
+
+    def _probabilities(self, model: SplitModel, activations: Activations) -> np.ndarray:
+        total = np.zeros((1, len(model.classes)))
+        for name, stream in model.streams.items():
+            described = stream.codebook.describe(
+                *activations[name], self.settings.codebook.neighbors
+            )
+            rows = {key: descriptor[None] for key, descriptor in described.items()}
+            total += stream.weight * stream.classifier.probabilities(
+                rows, self.settings.fusion.descriptors
+            )
+        return np.asarray(spread(total, model.classes, self.classes)[0])

@@ -1,0 +1,78 @@
+"""`depth2action status`: what is done, failed and waiting, and how to rerun what failed."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from configs.errors import Depth2ActionError, some
+from pipeline.console import print_table
+from pipeline.run import RunDataset
+from storage.artifacts import finished_size, is_sound
+from tasks.features import ExtractFeatures
+from tasks.frames import ExtractFrames
+from tasks.history import format_bytes, read_failure
+from tasks.job import Flags
+from tasks.stage import Stage
+
+_COLUMNS = ("done", "waiting", "failed", "freed")
+
+
+def furthest_stage(flags: Flags) -> tuple[Stage, str]:
+    """The last stage whose paths can be derived, and why no later one's can."""
+    run = RunDataset(**flags._asdict())
+    problem = ""
+    assert run.job.shards  # a dataset that can't be read is an error, not a status
+    for task in (run, run.spawn(ExtractFeatures)):
+        try:
+            task.parts()[0].artifacts()
+            return task, problem
+        except Depth2ActionError as error:
+            problem = str(error)
+    return run.spawn(ExtractFrames), problem
+
+
+def show_status(flags: Flags, *, verify: bool) -> None:
+    goal, problem = furthest_stage(flags)
+    job, parts = goal.job, goal.walk(unfinished_only=False)
+    if verify:
+        _remove_damaged([path for part in parts for path in part.artifacts()])
+
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for part in parts:
+        count, files = counts[part.task_family], part.artifacts()
+        sizes = [size for size in map(finished_size, files) if size]
+        count.update(done=len(sizes), freed=len(files) - len(sizes), bytes=sum(sizes))
+    failures = []
+    for part in goal.walk(unfinished_only=True):
+        left = part.remaining()
+        reason = read_failure(part.failure_file)
+        counts[part.task_family].update({"failed" if reason else "waiting": left, "freed": -left})
+        if reason:
+            failures.append(f"{part.title} failed: {reason}\nRerun it with:\n  {part.command}")
+
+    print(f"{job.name}: {len(job.videos):,} videos in {len(job.shards)} shards, under {job.root}\n")
+    print_table(
+        ["Stage", *(column.capitalize() for column in _COLUMNS), "Disk"],
+        (
+            [
+                stage,
+                *(f"{max(count[column], 0):,}" for column in _COLUMNS),
+                format_bytes(count["bytes"]),
+            ]
+            for stage, count in counts.items()
+        ),
+    )
+    if skipped := [f"  {video.name}: {reason}" for video, reason in job.skipped()]:
+        print(f"\nSkipped {len(skipped):,}:", some(skipped, most=20, separator="\n"), sep="\n")
+    for paragraph in failures:
+        print(f"\n{paragraph}")
+    if problem:
+        print(f"\nThe stages after {goal.task_family} can't run yet: {problem}")
+    elif isinstance(goal, RunDataset) and not goal.remaining():
+        print(f"\nFinished: {goal.results}")
+
+
+def _remove_damaged(paths: list[Path]) -> None:
+    for path in dict.fromkeys(paths):
+        if path.suffix == ".h5" and path.exists() and not is_sound(path):
+            path.unlink()
+            print(f"Removed, as it was damaged: {path}")

@@ -1,0 +1,1 @@
+"""The Luigi tasks, a file a stage, and what they share."""

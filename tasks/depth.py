@@ -1,0 +1,96 @@
+"""Frames to depth."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from configs.errors import Depth2ActionError
+from tasks.catalog import find_estimator
+from tasks.frames import ExtractFrames, FramesStep
+from tasks.sharded import ShardedStage
+from tasks.step import Step
+from tasks.workspace import Video, Workspace
+
+if TYPE_CHECKING:
+    from models.depth.estimator import Estimator
+    from models.runtime import Batcher
+    from storage.video import Header
+
+Tag = TypeVar("Tag")
+
+
+class DepthStep(Step):
+    stage = "depth"
+    version = 1
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.upstream = FramesStep.of(workspace)
+        self.entry = find_estimator(self.settings.depth.model, workspace.root)
+        self.weights = self.entry.weights
+        self.size = self.settings.depth.size or self.entry.size
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.settings.depth.model_dump(exclude={"model"}) | {"size": self.size}
+
+    @cached_property
+    def estimator(self) -> "Estimator":
+        return self.entry.load(*(weights.fetch() for weights in self.weights))
+
+    @cached_property
+    def batcher(self) -> "Batcher":
+        from models.runtime import Batcher
+
+        runtime = self.workspace.runtime(self.settings.depth.precision)
+        self.estimator.network.to(runtime.device)
+        size, map_size = self.size, self.settings.depth.map_size
+        return Batcher(
+            lambda frames: (self.estimator.estimate(frames, size=size, map_size=map_size),),
+            runtime,
+            self.workspace.batch_size(runtime, on_cpu=2),
+        )
+
+    def estimate(
+        self, frames: Iterable[tuple[Tag, np.ndarray]]
+    ) -> Iterator[tuple[Tag, np.ndarray]]:
+        """Each tagged RGB frame's depth map."""
+        for tag, (depth,) in self.batcher.map(frames):
+            if np.isnan(depth).any():
+                raise Depth2ActionError(
+                    f"{self.settings.depth.model} gave a depth that is not a number, in "
+                    f"{self.batcher.runtime.precision}. Try --set depth.precision=fp32."
+                )
+            yield tag, depth
+
+    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+        from storage.frames import read_frames
+
+        frames = ((video, frame) for video in videos for frame in read_frames(self.source(video)))
+        facts = {"units": self.estimator.units, "precision": self.batcher.runtime.precision}
+        for video, maps in groupby(self.estimate(frames), key=itemgetter(0)):
+            with self.create(video, model=self.settings.depth.model, **facts) as writer:
+                for _, depth in maps:
+                    writer.append("depth", depth[None].astype(np.float16))
+            yield video
+
+    def expected_bytes(self, header: "Header") -> float:
+        aspect = max(header.height, header.width) / min(header.height, header.width)
+        pixels = self.settings.depth.map_size**2 * aspect
+        return 1.15 * pixels * header.stored_frames(self.settings.frames)
+
+
+class EstimateDepth(ShardedStage):
+    """Estimate a depth map for every frame, with `depth.model`."""
+
+    folder = DepthStep.stage
+    needs = "network"
+    previous = ExtractFrames
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        return [DepthStep.of(workspace)]

@@ -1,0 +1,60 @@
+"""Every video's features to its descriptors, under one split's codebook."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from models.encoding import Codebook
+from storage.artifacts import read_arrays, read_layout, read_pieces
+from tasks.codebook import FitCodebook
+from tasks.fitted import FittedStage
+from tasks.stage import Stage
+from tasks.workspace import Video
+
+
+class EncodeVideos(FittedStage):
+    """Describe each video by its mean fc6, and by the VLAD of its conv5."""
+
+    folder = "encodings"
+    version = 1
+
+    @property
+    def options(self) -> dict[str, object]:
+        return {"neighbors": self.job.settings.codebook.neighbors}
+
+    def depends_on(self) -> object:
+        return self.sibling(FitCodebook).path.name, self._files()
+
+    def inputs(self) -> list[Stage]:
+        codebook = self.sibling(FitCodebook)
+        return [codebook, *codebook.inputs()]
+
+    def expected_bytes(self) -> float:
+        options = self.job.settings.codebook
+        return 2 * (4096 + options.centers * options.dimensions) * len(self._files())
+
+    def fit(self) -> None:
+        codebook = Codebook(**read_arrays(self.sibling(FitCodebook).path))
+        files, folder = self._files(), self.features.folder
+        with self.create(units="unit vectors", precision="fp32") as writer:
+            writer.put({"videos": np.array(files)})
+            for file in files:
+                features = read_arrays(folder / file, "fc6", "conv5")
+                described = codebook.describe(
+                    features["fc6"], features["conv5"], self.job.settings.codebook.neighbors
+                )
+                for name, descriptor in described.items():
+                    writer.append(name, descriptor[None], compress=False)
+
+    def read(self, videos: Sequence[Video]) -> dict[str, np.ndarray]:
+        """The stored descriptors, with a row for each of `videos`."""
+        path, row_of = self.path, {file: row for row, file in enumerate(self._files())}
+        layout, rows = read_layout(path), [row_of[video.file] for video in videos]
+        return {
+            name: np.fromiter(read_pieces(path, name, rows), (dtype, shape[1]), len(rows))
+            for name, (shape, dtype) in layout.items()
+            if name != "videos"
+        }
+
+    def _files(self) -> list[str]:
+        return sorted({video.file for video in self.training_videos() + self.test_videos()})

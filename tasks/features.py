@@ -1,0 +1,122 @@
+"""A stream's maps to fc6 and conv5."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from configs import settings
+from models.maps import Shading, depth_images, evenly_spaced, motion_images, to_half
+from storage.artifacts import count_rows, read_pieces
+from tasks.catalog import find_network
+from tasks.motion import ComputeMotionMaps, MotionStep
+from tasks.normalize import NormalizeStep
+from tasks.sharded import ShardedStage
+from tasks.step import Step
+from tasks.workspace import Video, Workspace
+
+if TYPE_CHECKING:
+    from models.runtime import Batcher
+    from storage.video import Header
+
+Tag = TypeVar("Tag")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a stream's maps are stored, and how they become images."""
+
+    step: type[Step]
+    dataset: str
+    to_images: Shading
+    frames_per_row: Callable[[settings.Settings], int] = lambda _: 1
+
+
+SOURCES: dict[settings.Source, Source] = {
+    "depth": Source(NormalizeStep, "depth", depth_images),
+    "mdmm": Source(MotionStep, "mdmm", motion_images, lambda options: options.motion.length),
+    "difference": Source(MotionStep, "difference", motion_images),
+}
+
+
+class FeaturesStep(Step):
+    stage = "features"
+    version = 1
+
+    def __init__(self, workspace: Workspace, stream: settings.Stream) -> None:
+        super().__init__(workspace)
+        self.stream = stream
+        self.maps = SOURCES[stream.source]
+        self.network = find_network(stream.network)
+        self.upstream = self.maps.step.of(workspace)
+        self.weights = [self.network.weights]
+        self.prefix = f"{stream.source}-{stream.network}-"
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.stream.model_dump() | self.settings.features.model_dump()
+
+    @property
+    def batcher(self) -> "Batcher":
+        return self.workspace.once(self.network, self._load)
+
+    def _load(self) -> "Batcher":
+        from models.networks.extractor import activations
+        from models.runtime import Batcher
+
+        runtime = self.workspace.runtime(self.settings.features.precision)
+        network = self.network.load(self.network.weights.fetch(), runtime)
+        forward = partial(activations, network, size=self.network.size)
+        return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=8))
+
+    def sample(self, video: Video, frames: range | None = None) -> tuple[list[int], np.ndarray]:
+        """The rows that stand for the video, or for some of its `frames`, and their images."""
+        rows = range(count_rows(self.source(video), self.maps.dataset))
+        if frames is not None:
+            step = self.maps.frames_per_row(self.settings)
+            first = min((frames.start + step // 2) // step, len(rows) - 1)
+            rows = rows[first : max((frames.stop + step // 2) // step, first + 1)]
+        chosen = evenly_spaced(rows, self.settings.features.frames)
+        maps = np.stack(list(read_pieces(self.source(video), self.maps.dataset, chosen)))
+        return chosen, self.maps.to_images(maps)
+
+    def activations(
+        self, samples: Iterable[tuple[Tag, np.ndarray]]
+    ) -> Iterator[tuple[Tag, np.ndarray, np.ndarray]]:
+        """For each tagged stack of images, its fc6 and conv5 as they are stored."""
+        images = ((tag, image) for tag, stack in samples for image in stack)
+        for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
+            fc6, conv5 = zip(*(outputs for _, outputs in group), strict=True)
+            yield tag, to_half(np.stack(fc6)), to_half(np.stack(conv5))
+
+    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+        sampled = ((video, *self.sample(video)) for video in videos)
+        samples = (((video, rows), images) for video, rows, images in sampled)
+        facts = {"units": "activations", "precision": self.batcher.runtime.precision}
+        for (video, rows), fc6, conv5 in self.activations(samples):
+            with self.create(video, **facts) as writer:
+                writer.append("fc6", fc6)
+                writer.append("conv5", conv5)
+                writer.put({"rows": np.array(rows)})
+            yield video
+
+    def expected_bytes(self, header: "Header") -> float:
+        rows = header.stored_frames(self.settings.frames) / self.maps.frames_per_row(self.settings)
+        return 14_000 * min(max(rows, 1), self.settings.features.frames)
+
+
+class ExtractFeatures(ShardedStage):
+    """Run each stream's network on `features.frames` of its maps."""
+
+    folder = FeaturesStep.stage
+    needs = "network"
+    previous = ComputeMotionMaps
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        streams = dict.fromkeys(workspace.settings.streams.values())
+        return [FeaturesStep.of(workspace, stream) for stream in streams]

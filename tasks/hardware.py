@@ -1,0 +1,42 @@
+"""This process's share of the machine, when Luigi runs several workers on it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+
+def available_cores() -> int:
+    """The cores that this process may use: Slurm, taskset and OMP_NUM_THREADS all limit them."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
+    return max(min([allowed or 1, *(int(limit) for limit in limits if limit.isdigit())]), 1)
+
+
+@dataclass(frozen=True)
+class Share:
+    cores: int = field(default_factory=available_cores)
+    slot: int = 0
+
+
+@contextmanager
+def claim_share(workers: int) -> Iterator[Share]:
+    """Hold the lowest slot that none of this user's workers on this machine holds."""
+    if workers <= 1:
+        yield Share()
+        return
+    import fcntl
+
+    folder = Path(tempfile.gettempdir(), f"depth2action-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for slot in count():
+        with (folder / f"slot{slot}").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield Share(max(available_cores() // workers, 1), slot)
+            return

@@ -1,0 +1,55 @@
+"""Normalised depth to motion maps."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from models.maps import to_half
+from models.motion import differences, mdmm
+from storage.artifacts import read_chunks
+from tasks.normalize import NormalizeDepth, NormalizeStep
+from tasks.sharded import ShardedStage
+from tasks.step import Step
+from tasks.workspace import Video, Workspace
+
+if TYPE_CHECKING:
+    from storage.video import Header
+
+
+class MotionStep(Step):
+    stage = "motion"
+    version = 1
+    upstream: NormalizeStep
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.upstream = NormalizeStep.of(workspace)
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.settings.motion.model_dump()
+
+    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+        length = self.settings.motion.length
+        for video in videos:
+            with self.create(video, **self.inherited(video)) as writer:
+                runs = read_chunks(self.source(video), "depth", length, overlap=1)
+                for index, depth in enumerate(runs):
+                    writer.append("difference", to_half(differences(depth)))
+                    if len(depth) > length or index == 0:
+                        writer.append("mdmm", to_half(mdmm(depth, length=length)))
+            yield video
+
+    def expected_bytes(self, header: "Header") -> float:
+        return (0.7 + 1.2 / self.settings.motion.length) * self.upstream.expected_bytes(header)
+
+
+class ComputeMotionMaps(ShardedStage):
+    """Compute the MDMMs, and the differences between consecutive depth maps."""
+
+    folder = MotionStep.stage
+    needs = "light"
+    previous = NormalizeDepth
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        return [MotionStep.of(workspace)]

@@ -1,0 +1,60 @@
+"""What is checked once, before any work: the weights are to be had, and the output will fit."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from configs.errors import Depth2ActionError, some
+from storage.atomic import leftovers
+from tasks import history
+from tasks.progress import say
+
+if TYPE_CHECKING:
+    from tasks.stage import Stage
+
+STAGE_FOLDERS = (
+    "frames",
+    "depth",
+    "normalized",
+    "motion",
+    "features",
+    "codebooks",
+    "encodings",
+    "svms",
+)
+_OTHER_FOLDERS = ("results", "skipped", "index", "pins", history.FAILURES, history.TIMINGS)
+
+
+def find_leftovers(root: Path) -> list[Path]:
+    return [path for name in STAGE_FOLDERS + _OTHER_FOLDERS for path in leftovers(root / name)]
+
+
+def preflight(task: "Stage") -> None:
+    job = task.job
+    parts = task.walk(unfinished_only=True)
+    for weights in dict.fromkeys(weights for part in parts for weights in part.weights()):
+        weights.fetch()
+
+    job.root.mkdir(parents=True, exist_ok=True)
+    for path in find_leftovers(job.root):
+        path.unlink(missing_ok=True)
+    needed, free = sum(part.expected_bytes() for part in parts), shutil.disk_usage(job.root).free
+    if needed > free:
+        raise Depth2ActionError(
+            f"This run needs about {history.format_bytes(needed)} of disk, and {job.root} has "
+            f"{history.format_bytes(free)} free. Choose another --work-dir, run `depth2action "
+            "clean`, or lower frames.fps, frames.size or depth.map_size."
+        )
+
+    say(
+        f"{job.name}: {len(job.videos):,} videos. "
+        f"About {history.format_bytes(needed)} to write under {job.root}"
+    )
+    if missing := [video.name for video in job.videos if not video.file]:
+        say(f"Skipping {len(missing):,} whose file is missing: {some(missing)}")
+    totals: Counter[tuple[str, str]] = Counter()
+    for part in parts:
+        totals[part.task_family, part.unit] += part.remaining()
+    for (title, unit), total in totals.items():
+        job.progress.expect(title, total, unit)

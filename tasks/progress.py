@@ -1,0 +1,64 @@
+"""One progress line for each stage, shared by the worker processes of a run."""
+
+import multiprocessing
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+_LOG_SECONDS = 30
+
+
+def say(message: str) -> None:
+    """Print a line of its own to standard error, over any progress line."""
+    print("\r\x1b[K" * sys.stderr.isatty() + message, file=sys.stderr, flush=True)
+
+
+class Meter:
+    """A count with its rate and time left. A terminal gets a live bar, and a log a few lines."""
+
+    def __init__(self, title: str, total: int, unit: str) -> None:
+        self.title, self.total, self.unit = title, total, unit
+        self._state: Any = multiprocessing.Array("d", 3)  # done, when begun, when last shown
+
+    def begin(self) -> None:
+        with self._state.get_lock():
+            if not self._state[1]:
+                self._state[1:] = [time.time()] * 2
+                self._show(0, 0)
+
+    def advance(self) -> None:
+        with self._state.get_lock():
+            self._state[0] += 1
+            done, begun, shown = self._state[:]
+            now = time.time()
+            if done == self.total or now - shown > (0.1 if sys.stderr.isatty() else _LOG_SECONDS):
+                self._state[2] = now
+                self._show(int(done), now - begun)
+
+    def _show(self, done: int, seconds: float) -> None:
+        from tqdm import tqdm
+
+        live = sys.stderr.isatty()
+        if done <= self.total and (live or done):
+            width = min(shutil.get_terminal_size().columns - 1, 110) if live else 100
+            title = f"{self.title:<17}"
+            line = tqdm.format_meter(done, self.total, seconds, width, title, not live, self.unit)
+            end = "" if live and done < self.total else "\n"
+            print("\r" * live + line, end=end, file=sys.stderr, flush=True)
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._meters: dict[str, Meter] = {}
+
+    def expect(self, title: str, total: int, unit: str) -> None:
+        """Call before the workers fork, so that they share the count."""
+        self._meters[title] = Meter(title, total, unit)
+
+    def track(self, title: str, total: int, unit: str) -> Callable[[], None]:
+        """What to call as each item is done. `total` serves if none was expected."""
+        meter = self._meters.get(title) or Meter(title, total, unit)
+        meter.begin()
+        return meter.advance

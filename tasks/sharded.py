@@ -1,0 +1,114 @@
+"""The stages that work video by video, a shard of videos to a task."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, Self
+
+import luigi
+from luigi.task_register import Register
+
+from configs.errors import BadVideoError, Depth2ActionError
+from storage.keys import derive_key
+from storage.weights import Weights
+from tasks import history
+from tasks.progress import say
+from tasks.stage import Stage
+from tasks.step import Step, outstanding
+from tasks.workspace import Video, Workspace
+
+_FILE_OVERHEAD = 10_000
+_HEADERS_READ = 4  # in each shard, to estimate its size
+
+
+class ShardedStage(Stage):
+    shard = luigi.OptionalIntParameter(default=None, description="only this shard, from 0")
+    needed_by = luigi.Parameter(default="", description="only what this later stage still needs")
+
+    unit = "video"
+    previous: ClassVar["type[ShardedStage] | None"] = None
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        raise NotImplementedError
+
+    @property
+    def priority(self) -> int:  # type: ignore[override]
+        """Finish a stage before the next: bad videos show early, and one bar runs at a time."""
+        return 10 - len(self._earlier())
+
+    def parts(self) -> list[Self]:
+        count = len(self.job.shards)
+        if self.shard is None:
+            return [self.spawn(type(self), shard=n, needed_by=self.needed_by) for n in range(count)]
+        if not 0 <= self.shard < count:
+            raise Depth2ActionError(f"--shard is {self.shard}, and must be from 0 to {count - 1}")
+        return [self]
+
+    def inputs(self) -> list[Stage]:
+        # Every earlier stage, as a step may reach past the one just before it.
+        goal = self.needed_by or self.task_family
+        return [self.spawn(stage, shard=self.shard, needed_by=goal) for stage in self._earlier()]
+
+    def arguments(self, **replaced: str) -> list[str]:
+        return super().arguments(**{"needed_by": self.needed_by, **replaced})
+
+    def remaining(self) -> int:
+        return sum(map(len, self._todo().values()))
+
+    def work(self, advance: Callable[[], None]) -> None:
+        goal = Register.get_task_cls(self.needed_by or self.task_family)
+        if not issubclass(goal, ShardedStage) and self.previous:
+            self.job.check_skipped()  # before hours go into a run that can't be scored
+        for step, videos in self._todo().items():
+            for video in videos:
+                if step.path(video).exists():
+                    say(f"{step.path(video)} is damaged: rebuilding it")
+            with history.timed(self.job.root, self._ledger(step)):
+                for _ in step.process(videos):
+                    advance()
+        if not self.job.usable(self.job.videos):
+            raise Depth2ActionError(f"None of the videos in {self.job.location} can be used")
+
+    def artifacts(self) -> list[Path]:
+        videos = self._videos()
+        return [step.path(video) for step in self.steps(self.job.workspace) for video in videos]
+
+    def ledgers(self) -> list[str]:
+        return [self._ledger(step) for step in self.steps(self.job.workspace)]
+
+    def weights(self) -> list[Weights]:
+        return [weights for step in self._todo() for weights in step.weights]
+
+    def expected_bytes(self) -> float:
+        total = 0.0
+        for step, videos in self._todo().items():
+            sample = videos[:: -(-len(videos) // _HEADERS_READ)]
+            total += len(videos) * sum(self._size(step, video) for video in sample) / len(sample)
+        return total
+
+    def _size(self, step: Step, video: Video) -> float:
+        from storage.video import read_header
+
+        try:
+            header = self.job.workspace.once(
+                video, lambda: read_header(video.path, self.job.settings.frames)
+            )
+        except BadVideoError:
+            return 0
+        return _FILE_OVERHEAD + step.expected_bytes(header)
+
+    def _videos(self) -> list[Video]:
+        assert self.shard is not None
+        return self.job.usable(self.job.shards[self.shard])
+
+    def _todo(self) -> dict[Step, list[Video]]:
+        goals = Register.get_task_cls(self.needed_by or self.task_family).steps(self.job.workspace)
+        work = outstanding(goals, self._videos())
+        return {step: videos for step, videos in work.items() if step.stage == self.folder}
+
+    def _ledger(self, step: Step) -> str:
+        return derive_key(self.job.name, step.recipe)
+
+    @classmethod
+    def _earlier(cls) -> list["type[ShardedStage]"]:
+        return [*cls.previous._earlier(), cls.previous] if cls.previous else []

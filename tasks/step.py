@@ -1,0 +1,110 @@
+"""A step: one computation, with fixed settings, that makes one artifact for each video."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from storage import artifacts
+from storage.keys import derive_key
+from storage.weights import Weights
+from tasks.workspace import Video, Workspace
+
+if TYPE_CHECKING:
+    from storage.video import Header
+
+
+class Step(ABC):
+    """Its folder is keyed by all that decides its output, and a file in it by the video's content.
+
+    Raise `version` whenever a change to the code changes the output.
+    """
+
+    stage: ClassVar[str]
+    version: ClassVar[int]
+    upstream: "Step | None" = None
+    weights: Sequence[Weights] = ()
+    prefix = ""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.settings = workspace.settings
+
+    @classmethod
+    def of(cls, workspace: Workspace, *arguments: Hashable) -> Self:
+        """The workspace's one instance, which keeps its network from shard to shard."""
+        return workspace.once((cls, *arguments), lambda: cls(workspace, *arguments))
+
+    @property
+    @abstractmethod
+    def options(self) -> dict[str, object]:
+        """The settings that the output depends on."""
+
+    @abstractmethod
+    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+        """Write the videos' artifacts, and yield each video when it is dealt with."""
+
+    @abstractmethod
+    def expected_bytes(self, header: "Header") -> float:
+        """Roughly the size of the artifact of such a video."""
+
+    @cached_property
+    def recipe(self) -> dict[str, object]:
+        """What this step and those before it do."""
+        weights = [weights.identity for weights in self.weights]
+        own = {"version": self.version, "weights": weights, **self.options}
+        return {**(self.upstream.recipe if self.upstream else {}), self.stage: own}
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.workspace.root / self.stage / (self.prefix + derive_key(self.recipe))
+
+    def path(self, video: Video) -> Path:
+        return self.folder / video.file
+
+    def source(self, video: Video) -> Path:
+        """The artifact that this step reads."""
+        assert self.upstream
+        return self.upstream.path(video)
+
+    def create(self, video: Video, **facts: object) -> AbstractContextManager[artifacts.Writer]:
+        return artifacts.create(
+            self.path(video),
+            stage=self.stage,
+            location=f"{self.stage}/{self.folder.name}/{video.file}",
+            settings=self.recipe,
+            dataset=self.workspace.dataset,
+            video=video.name,
+            video_digest=video.digest,
+            **facts,
+        )
+
+    def inherited(self, video: Video) -> dict[str, object]:
+        """The units and precision of the input, for a step that changes neither."""
+        attributes = artifacts.read_attributes(self.source(video))
+        return {name: attributes[name] for name in ("units", "precision")}
+
+    def lacking(self, videos: Iterable[Video]) -> list[Video]:
+        folder = self.folder
+        return [video for video in videos if not artifacts.finished_size(f"{folder}/{video.file}")]
+
+
+def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, list[Video]]:
+    """What each step has yet to do for the `goals` to be met, with earlier steps first.
+
+    An artifact is wanted only on the way to a missing one, so deleted frames stay deleted.
+    """
+    work: dict[Step, dict[Video, None]] = {}
+
+    def want(step: Step, wanted: Sequence[Video]) -> None:
+        if lacking := step.lacking(wanted):
+            if step.upstream:
+                want(step.upstream, lacking)
+            work.setdefault(step, {}).update(dict.fromkeys(lacking))
+
+    for goal in goals:
+        want(goal, videos)
+    order = sorted(work, key=lambda step: len(step.recipe))
+    return {step: list(work[step]) for step in order}
