@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -37,15 +38,25 @@ class Section(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_yes_for_one(cls, value: object, info: ValidationInfo) -> object:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("this setting is not a yes or no")
+        return value
+
 
 class Frames(Section):
     size: Side = 240
     fps: PositiveFloat = 30
-    quality: int = Field(85, ge=1, le=100)
+    quality: int = Field(default=85, ge=1, le=100)
 
 
 class Depth(Section):
-    model: str = Field("depth-anything/Depth-Anything-V2-Small-hf", min_length=1)
+    model: str = Field(default="depth-anything/Depth-Anything-V2-Small-hf", min_length=1)
     size: Side | None = None
     map_size: Side = 84
     precision: Precision = "auto"
@@ -53,17 +64,17 @@ class Depth(Section):
 
 class Stdn(Section):
     method: Literal["stdn", "none"] = "stdn"
-    window: int = Field(16, ge=1, le=1024)
-    bands: int = Field(3, ge=1, le=16)
-    percentile: float = Field(95, gt=0, le=100)
+    window: int = Field(default=16, ge=1, le=1024)
+    bands: int = Field(default=3, ge=1, le=16)
+    percentile: float = Field(default=95, gt=0, le=100)
 
 
 class Motion(Section):
-    length: int = Field(10, ge=1, le=1024)
+    length: int = Field(default=10, ge=1, le=1024)
 
 
 class Features(Section):
-    frames: int = Field(5, ge=1, le=1024)
+    frames: int = Field(default=5, ge=1, le=1024)
     precision: Precision = "auto"
 
 
@@ -73,25 +84,25 @@ class Stream(Section):
 
 
 class Codebook(Section):
-    dimensions: int = Field(64, ge=1, le=512)
-    centers: int = Field(256, ge=1, le=4096)
+    dimensions: int = Field(default=64, ge=1, le=512)
+    centers: int = Field(default=256, ge=1, le=4096)
     neighbors: PositiveInt = 5
-    samples: int = Field(100_000, ge=1000, le=2_000_000)
+    samples: int = Field(default=100_000, ge=1000, le=2_000_000)
 
 
 class Svm(Section):
     c: PositiveFloat = 10
-    folds: int = Field(3, ge=2, le=100)
+    folds: int = Field(default=3, ge=2, le=100)
 
 
 class Fusion(Section):
     descriptors: DescriptorFusion = "early"
-    streams: Names | None = Field(None, min_length=1)
+    streams: Names | None = Field(default=None, min_length=1)
 
 
 class Data(Section):
-    splits: Numbers | None = Field(None, min_length=1)
-    folds: int = Field(5, ge=2, le=1000)
+    splits: Numbers | None = Field(default=None, min_length=1)
+    folds: int = Field(default=5, ge=2, le=1000)
     group_pattern: str | None = None
     train_only: Names = ()
     max_skipped: Share = 0.1
@@ -108,14 +119,14 @@ class Data(Section):
 
 class Run(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    batch_size: int | None = Field(None, ge=1, le=4096)
-    shards: int | None = Field(None, ge=1, le=1000)
+    batch_size: int | None = Field(default=None, ge=1, le=4096)
+    shards: int | None = Field(default=None, ge=1, le=1000)
 
 
 class Resources(Section):
     partition: str | None = None
     cpus: PositiveInt = 4
-    gpus: int = Field(0, ge=0, le=1)
+    gpus: int = Field(default=0, ge=0, le=1)
     memory_gb: PositiveFloat = 8
     minutes: PositiveInt = 120
     options: dict[str, str] = {}
@@ -124,7 +135,7 @@ class Resources(Section):
 class Slurm(Section):
     enabled: bool = False
     max_jobs: PositiveInt = 32
-    retries: int = Field(2, ge=0)
+    retries: int = Field(default=2, ge=0)
     light: Resources = Resources(cpus=2, memory_gb=4)
     network: Resources = Resources(gpus=1)
     fit: Resources = Resources(memory_gb=12)
@@ -145,7 +156,7 @@ class Settings(Section):
     motion: Motion = Motion()
     features: Features = Features()
     streams: dict[StreamName, Stream] = Field(
-        {"depth-spatial": Stream(source="depth"), "depth-temporal": Stream(source="mdmm")},
+        default={"depth-spatial": Stream(source="depth"), "depth-temporal": Stream(source="mdmm")},
         min_length=1,
     )
     codebook: Codebook = Codebook()
@@ -155,7 +166,7 @@ class Settings(Section):
     run: Run = Run()
     slurm: Slurm = Slurm()
     depth_training: DepthTraining = DepthTraining()
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     @property
     def fused_streams(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from models.fusion import fit_mixture, fit_sharpness, mix, softmax
 from models.svm import combine, gram_matrix, solve_svm
 
 RULES: tuple[DescriptorFusion, ...] = get_args(DescriptorFusion)
+_ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
 _SVM_INPUTS = {"fc6": ("fc6",), "conv5": ("conv5",), "early": ("fc6", "conv5")}
 
 Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, with a row a video
@@ -55,7 +56,8 @@ def train_classifier(
     """`labels` count from 0 with no gaps. `folds` serve calibration and the late weights."""
     classes = int(labels.max()) + 1
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
-    arrays, probabilities = {}, {}
+    arrays: dict[str, np.ndarray] = {}
+    probabilities = {}
     for rule, inputs in _SVM_INPUTS.items():
         gram = grams[inputs[0]] if len(inputs) == 1 else np.add(*(grams[n] for n in inputs))
         scores, scored = _out_of_fold_scores(gram, labels, folds, classes, c)
@@ -84,4 +86,6 @@ def _out_of_fold_scores(
             coefficients = solve_svm(gram[np.ix_(kept, kept)], labels[kept], classes, c)
             scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
             scored |= held & np.isin(labels, seen)
+        if scored.sum() >= _ENOUGH_HELD_OUT:
+            break
     return scores, scored

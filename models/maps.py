@@ -32,7 +32,7 @@ class Shading:
         )
         low = low if high > low else 0
         levels = self.curve(np.where(maps > 0, maps, 1).astype(np.float32))
-        return (np.clip((levels - low) / (high - low), 0, 1) * (maps > 0)).astype(np.float32)
+        return np.asarray(np.clip((levels - low) / (high - low), 0, 1) * (maps > 0), np.float32)
 
 
 depth_images = Shading(np.reciprocal, (1, 99))
@@ -41,4 +41,4 @@ motion_images = Shading(np.positive, (0, 99))
 
 def to_half(values: np.ndarray) -> np.ndarray:
     """Non-negative values as they are stored: in float16, and never infinite."""
-    return np.minimum(values, np.finfo(np.float16).max).astype(np.float16)
+    return np.asarray(np.minimum(values, np.finfo(np.float16).max), np.float16)

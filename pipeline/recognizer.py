@@ -83,7 +83,8 @@ class Recognizer:
             settings, splits = read_model(file, scratch)
             if split is not None and split not in splits:
                 raise Depth2ActionError(f"{file} has no split {split}, only: {some(splits)}")
-            settings = settings.model_copy(update={"run": Run(device=device)})
+            run = Run(device=device, batch_size=settings.run.batch_size)
+            settings = settings.model_copy(update={"run": run})
             return cls(settings, {split: splits[split]} if split else splits, scratch)
         except BaseException as error:
             shutil.rmtree(scratch)

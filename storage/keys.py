@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from storage.atomic import write_json
@@ -40,7 +41,8 @@ def content_digests(contents: Sequence[Sequence[str]], index: Path | None = None
     with ThreadPoolExecutor(8) as pool:
         known.update(zip(new, pool.map(_content_digest, new.values()), strict=True))
     if index and not settled.isdisjoint(new):
-        write_json(index, {stamp: known[stamp] for stamp in settled})
+        with suppress(OSError):  # `clean` must work on a full disk, and `status` on a read-only one
+            write_json(index, {stamp: known[stamp] for stamp in settled})
     return [known[stamp] for stamp in stamps]
 
 

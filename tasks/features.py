@@ -71,7 +71,7 @@ class FeaturesStep(Step):
         runtime = self.workspace.runtime(self.settings.features.precision)
         network = self.network.load(self.network.weights.fetch(), runtime)
         forward = partial(activations, network, size=self.network.size)
-        return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=8))
+        return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=4))
 
     def sample(self, video: Video, frames: range | None = None) -> tuple[list[int], np.ndarray]:
         """The rows that stand for the video, or for some of its `frames`, and their images."""

@@ -55,10 +55,11 @@ def timed(root: Path, ledger: str) -> Iterator[None]:
 
 def usage(parts: Iterable["Stage"]) -> dict[str, Usage]:
     """By stage: the time that its artifacts took, in whichever runs, and their size now."""
-    ledgers, files = defaultdict(set), defaultdict(set)
+    ledgers: dict[str, set[Path]] = defaultdict(set)
+    files: dict[str, set[Path]] = defaultdict(set)
     for part in parts:
         ledgers[part.task_family].update(part.job.root / TIMINGS / name for name in part.ledgers())
-        files[part.task_family].update(map(str, part.artifacts()))
+        files[part.task_family].update(part.artifacts())
     return {
         stage: Usage(
             seconds=sum(

@@ -38,7 +38,8 @@ def write_model(path: Path, depth: DepthStep, splits: Mapping[int, SplitModel]) 
     settings, own = depth.settings, depth.weights[0]
     fused = {name: settings.streams[name].model_dump() for name in settings.fused_streams}
     estimator = settings.depth.model_dump() | {"size": depth.size, "model": own.identity}
-    stored = settings.deciding() | {"streams": fused, "depth": estimator}
+    run = {"batch_size": settings.run.batch_size}  # it decides the last bits of a score
+    stored = settings.deciding() | {"streams": fused, "depth": estimator, "run": run}
     with artifacts.create(path, stage="model", settings=stored, splits=list(splits)) as writer:
         if isinstance(own, LocalWeights):
             for file in checkpoint_files(own.path):

@@ -76,6 +76,8 @@ class Stage(luigi.Task, metaclass=Uncached):
     needs: ClassVar[
         Literal["light", "network", "fit"] | None
     ]  # its Slurm resources, if it goes there
+    set_progress_percentage: Any  # Luigi sets these two while the task runs
+    set_status_message: Any
     is_root = True  # the task that the user asked for
 
     @cached_property

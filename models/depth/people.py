@@ -71,7 +71,7 @@ def paste_person(
     rgb: np.ndarray, depth: np.ndarray, people: Sequence[Cutout], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Stand a random person in front of the scene, anywhere from far off to a close-up."""
-    person = people[rng.integers(len(people))]
+    person = people[int(rng.integers(len(people)))]
     height, width = depth.shape
     tall = float(np.exp(rng.uniform(np.log(0.25), np.log(2.2))))  # in image heights
     scale = tall * height / len(person.mask)

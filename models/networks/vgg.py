@@ -40,7 +40,7 @@ def load_vgg16(folder: Path, runtime: Runtime) -> Vgg16:
     state["fc6.weight"] = state["fc6.weight"].flatten(1)  # timm stores it as a 7x7 convolution
     network.load_state_dict(state, assign=True)
     network.eval().requires_grad_(False).to(runtime.device, runtime.dtype)
-    network.features.to(memory_format=torch.channels_last)
+    network.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if runtime.device.type == "cpu" and runtime.precision == "fp32":
         for index, layer in enumerate(list(network.features)):
             if isinstance(layer, nn.Conv2d) and layer.in_channels > 3:

@@ -37,6 +37,7 @@ class WinogradConv(nn.Module):
         self.filters = (_along_both_axes(_FILTER) / 24**2 @ filters).unflatten(
             1, (conv.in_channels, conv.out_channels)
         )
+        assert conv.bias is not None
         self.bias = conv.bias
         self.into, self.back = _along_both_axes(_INPUT), _along_both_axes(_OUTPUT)
 

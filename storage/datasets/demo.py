@@ -87,8 +87,8 @@ def _draw_room(rng: np.random.Generator) -> np.ndarray:
         outline = np.array([_project(*corner) for corner in corners])
         cv2.fillConvexPoly(image, outline, colour.tolist(), cv2.LINE_AA)
 
-    for row, z in enumerate(np.arange(1, far, 0.6)):
-        for column, x in enumerate(np.arange(-half, half, 0.6)):
+    for row, z in enumerate(np.arange(1, far, 0.6).tolist()):
+        for column, x in enumerate(np.arange(-half, half, 0.6).tolist()):
             tile = [(x, 0, z), (x + 0.6, 0, z), (x + 0.6, 0, z + 0.6), (x, 0, z + 0.6)]
             fill(tile, floor * (0.85 + 0.3 * ((row + column) % 2)))
     fill([(-half, 0, far), (half, 0, far), (half, high, far), (-half, high, far)], wall)

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.svm import LinearSVC
+
+from models.classifier import RULES, train_classifier
+from models.encoding import unit
+from models.folds import assign_folds, join_groups
+from models.fusion import fit_mixture, fit_sharpness, softmax
+from models.metrics import confusion_matrix, depth_errors, mean_class_accuracy, wilson_interval
+from models.svm import combine, gram_matrix, solve_svm
+
+
+def blobs(rng, classes, count, size, signal=0.5):
+    labels = rng.permutation(np.arange(count) % classes)
+    means = signal * np.random.default_rng(size).normal(size=(classes, size))
+    return unit(means[labels] + rng.normal(size=(count, size))), labels
+
+
+@pytest.mark.parametrize(("classes", "size"), [(2, 300), (5, 300), (4, 10)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_span_gives_the_same_svm_as_the_full_features(classes, size, seed):
+    features, labels = blobs(np.random.default_rng(seed), classes, 60, size)
+    features[7], labels[7] = features[3], labels[3]  # a duplicate makes the Gram matrix singular
+    coefficients = solve_svm(gram_matrix(features), labels, classes, 10)
+    fresh, _ = blobs(np.random.default_rng(99), classes, 20, size)
+    scores = fresh @ combine(features, coefficients) + coefficients.sum(0)
+    expected = (
+        LinearSVC(C=10, tol=1e-8, max_iter=10**5).fit(features, labels).decision_function(fresh)
+    )
+    if classes == 2:
+        expected = np.stack([-expected, expected], axis=1)
+    np.testing.assert_allclose(scores, expected, atol=0.02)
+
+
+def test_training_is_repeatable_within_a_process():
+    features, labels = blobs(np.random.default_rng(0), 3, 40, 50)
+    first, second = (solve_svm(gram_matrix(features), labels, 3, 10) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor():
+    rng = np.random.default_rng(0)
+    useful, labels = blobs(rng, 4, 900, 80, signal=0.2)
+    both = {"fc6": unit(rng.normal(size=(900, 60))), "conv5": useful}
+    train, test = ({k: v[part] for k, v in both.items()} for part in np.s_[:300, 300:])
+    classifier, held_out = train_classifier(train, labels[:300], np.arange(300) % 5, 1)
+    assert classifier.arrays["late/weights"][1] >= 0.8
+    assert np.mean(held_out.probabilities["fc6"].argmax(1) == held_out.labels) < 0.35  # no leak
+    for rule in RULES:
+        probabilities = classifier.probabilities(test, rule)
+        accuracy = np.mean(probabilities.argmax(1) == labels[300:])
+        assert probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.1)
+        assert rule == "fc6" or accuracy > 0.5
+
+
+def test_one_video_a_class_still_trains():
+    descriptors = {"fc6": np.eye(2), "conv5": np.eye(2)}
+    classifier, held_out = train_classifier(descriptors, np.arange(2), np.zeros(2), 10)
+    assert not len(held_out.labels)
+    assert classifier.probabilities(descriptors, "late").argmax(1).tolist() == [0, 1]
+
+
+def test_sharpness_and_mixture_recover_what_made_the_labels():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 5000, 4))
+
+    def draw(probabilities):
+        return (probabilities.cumsum(1) < rng.random((5000, 1))).sum(1)
+
+    assert fit_sharpness(first, draw(softmax(3 * first))) == pytest.approx(3, rel=0.1)
+    parts = [softmax(3 * first), softmax(3 * second)]
+    np.testing.assert_allclose(
+        fit_mixture(parts, draw(0.3 * parts[0] + 0.7 * parts[1])), [0.3, 0.7]
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_folds_keep_groups_whole_and_classes_even(seed):
+    rng = np.random.default_rng(seed)
+    labels, groups = rng.integers(0, 4, 200).tolist(), rng.integers(0, 30, 200).tolist()
+    folds = assign_folds(labels, groups, 5, seed)
+    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
+    assert set(folds) == set(range(5))
+    assert folds == assign_folds(labels, groups, 5, seed)
+
+    counts = np.zeros((4, 5))
+    np.add.at(counts, (labels, assign_folds(labels, range(200), 5, seed)), 1)
+    assert np.ptp(counts, axis=1).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_joined_groups_are_the_connected_components(seed):
+    first, second = np.random.default_rng(seed).integers(0, 40, (2, 40))
+    linked = (first[:, None] == first) | (second[:, None] == second)
+    for _ in range(6):
+        linked = linked @ linked
+    joined = np.array(join_groups(first.tolist(), second.tolist(), [""] * 40))
+    np.testing.assert_array_equal(joined[:, None] == joined, linked)
+
+
+def test_metrics_agree_with_other_libraries():
+    truth, predicted = np.random.default_rng(0).integers(0, 5, (2, 80))
+    ours = mean_class_accuracy(confusion_matrix(truth, predicted, 6))  # one class is never tested
+    assert ours == pytest.approx(balanced_accuracy_score(truth, predicted))
+    expected = binomtest(30, 80).proportion_ci(method="wilson")
+    assert wilson_interval(30 / 80, 80) == pytest.approx(tuple(expected), abs=1e-6)
+    errors = depth_errors(np.array([2.2, 2, 9]), np.array([2, 4, 0]))
+    assert list(errors.values()) == pytest.approx([0.3, (4.04 / 2) ** 0.5, 0.5])

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import torch
+
+from configs import settings
+from models.encoding import fit_codebook, latent_concepts
+
+
+def test_the_pyramid_equals_adaptive_max_pooling():
+    conv5 = np.random.default_rng(0).random((3, 16, 7, 7), np.float32)
+    levels = [
+        torch.nn.functional.adaptive_max_pool2d(torch.from_numpy(conv5), side).flatten(2)
+        for side in (6, 3, 2, 1)
+    ]
+    expected = torch.cat(levels, dim=2).transpose(1, 2).reshape(150, 16)
+    np.testing.assert_array_equal(latent_concepts(conv5), expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pca_whitens_and_vlad_equals_the_slow_version(seed):
+    rng = np.random.default_rng(seed)
+    concepts = (rng.normal(size=(900, 20)) @ rng.normal(size=(20, 20)) + 3).astype(np.float32)
+    codebook = fit_codebook(concepts, settings.Codebook(dimensions=6, centers=12), seed)
+    points = (concepts - codebook.mean) @ codebook.projection
+    np.testing.assert_allclose(np.cov(points.T, bias=True), np.eye(6), atol=1e-3)
+    leading = np.linalg.svd(concepts - concepts.mean(0), full_matrices=False)[2][:6]
+    np.testing.assert_allclose(
+        leading.T @ leading @ codebook.projection, codebook.projection, atol=1e-3
+    )
+
+    residuals = np.zeros((12, 6))
+    for point in points[:9]:
+        for center in np.argsort(np.linalg.norm(codebook.centers - point, axis=1))[:3]:
+            residuals[center] += point - codebook.centers[center]
+    expected = np.concatenate([row / (np.linalg.norm(row) or 1) for row in residuals])
+    expected /= np.linalg.norm(expected)
+    np.testing.assert_allclose(codebook.vlad(concepts[:9], 3), expected, atol=1e-5)
+
+
+def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():
+    rng = np.random.default_rng(0)
+    conv5, fc6 = rng.random((30, 512, 7, 7), np.float32), rng.random((30, 4096), np.float32)
+    codebook = fit_codebook(latent_concepts(conv5), settings.Codebook(), 0)
+    described = codebook.describe(fc6, conv5, 5)
+    assert {name: len(row) for name, row in described.items()} == {"fc6": 4096, "conv5": 16384}
+    for row in described.values():
+        assert np.linalg.norm(row.astype(float)) == pytest.approx(1, abs=1e-3)
+    mean = fc6.mean(0)
+    np.testing.assert_allclose(described["fc6"], mean / np.linalg.norm(mean), rtol=1e-3)
+
+
+def test_identical_descriptors_give_a_usable_codebook():
+    codebook = fit_codebook(np.ones((100, 16), np.float32), settings.Codebook(), 0)
+    assert np.isfinite(codebook.vlad(np.zeros((50, 16), np.float32), 5)).all()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch.nn import functional
+
+from models.networks.dinov2 import load_dinov2
+from models.networks.extractor import activations
+from models.networks.vgg import load_vgg16
+from models.networks.winograd import WinogradConv
+from models.runtime import Batcher, choose_runtime
+from tasks.catalog import DINOV2, VGG16
+
+CPU = choose_runtime("cpu", "fp32", cores=2)
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(scope="module")
+def images():
+    noise = torch.rand(3, 1, 9, 12, generator=torch.Generator().manual_seed(0))
+    return functional.interpolate(noise, (84, 112), mode="bilinear")[:, 0]
+
+
+@pytest.fixture(scope="module")
+def plain_vgg(images):
+    """VGG-16 straight from the checkpoint's tensors."""
+    weights = load_file(VGG16.fetch() / "model.safetensors")
+    maps = functional.interpolate(images[:, None], (224, 224), mode="bilinear").repeat(1, 3, 1, 1)
+    maps -= torch.tensor([0.485, 0.456, 0.406])[:, None, None]
+    maps /= torch.tensor([0.229, 0.224, 0.225])[:, None, None]
+    for block in ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)):
+        for n in block:
+            layer = weights[f"features.{n}.weight"], weights[f"features.{n}.bias"]
+            maps = functional.conv2d(maps, *layer, padding=1).relu()
+        maps = functional.max_pool2d(maps, 2)
+    fc6 = functional.conv2d(maps, weights["pre_logits.fc1.weight"], weights["pre_logits.fc1.bias"])
+    return fc6.relu().flatten(1).numpy(), maps.numpy()
+
+
+def vgg_batcher(runtime, batch_size):
+    network = load_vgg16(VGG16.fetch(), runtime)
+    return Batcher(lambda batch: activations(network, batch, size=224), runtime, batch_size)
+
+
+def run(batcher, images):
+    rows = [outputs for _, outputs in batcher.map(enumerate(images.numpy()))]
+    return [np.stack(output) for output in zip(*rows, strict=True)]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (4, 4), (7, 13), (30, 9)])
+@torch.no_grad()
+def test_winograd_equals_convolution(shape):
+    torch.manual_seed(0)
+    conv, maps = torch.nn.Conv2d(8, 5, 3, padding=1), torch.randn(3, 8, *shape)
+    torch.testing.assert_close(WinogradConv(conv)(maps), conv(maps).relu(), atol=1e-4, rtol=0)
+
+
+def test_vgg_equals_the_plain_network_whatever_shares_the_batch(images, plain_vgg):
+    batcher = vgg_batcher(CPU, 2)
+    together, alone = run(batcher, images), run(batcher, images[1:2])
+    for ours, single, expected in zip(together, alone, plain_vgg, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=2e-3)
+        np.testing.assert_array_equal(single[0], ours[1])
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"), [("cpu", "bf16"), pytest.param("cuda", "auto", marks=cuda)]
+)
+def test_half_precision_keeps_the_features(images, plain_vgg, device, precision):
+    outputs = run(vgg_batcher(choose_runtime(device, precision, cores=2), 1), images[:1])
+    for ours, expected in zip(outputs, plain_vgg, strict=True):
+        assert np.vdot(ours, expected[0]) > 0.99 * np.linalg.norm(ours) * np.linalg.norm(
+            expected[0]
+        )
+
+
+@torch.no_grad()
+def test_dinov2_equals_transformers():
+    import transformers
+
+    images = torch.randn(2, 3, 56, 84, generator=torch.Generator().manual_seed(0))
+    theirs = transformers.Dinov2Model.from_pretrained(DINOV2.fetch()).eval()
+    hidden = theirs(images, output_hidden_states=True).hidden_states
+    expected = torch.cat([theirs.layernorm(hidden[layer]) for layer in (3, 12)], dim=2)
+    ours = load_dinov2(DINOV2.fetch())(images, (3, 12))
+    torch.testing.assert_close(ours, expected, atol=2e-3, rtol=0)
+
+
+def test_batches_span_videos_keep_order_and_shrink_when_memory_runs_out():
+    sizes = []
+
+    def forward(batch):
+        if len(batch) > 4:
+            raise torch.OutOfMemoryError
+        sizes.append(len(batch))
+        return (batch.flatten(1).amax(1),)
+
+    images = [(f"video{n // 3}", np.full((2, 2 + n // 20), n, np.float32)) for n in range(23)]
+    found = list(Batcher(forward, CPU, 16).map(images))
+    assert [(tag, value) for tag, (value,) in found] == [(t, i.max()) for t, i in images]
+    assert set(sizes) == {4}
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    runtimes = [choose_runtime("auto", "auto", cores=1, slot=slot) for slot in range(3)]
+    assert [(r.device.index, r.precision) for r in runtimes] == [
+        (0, "fp16"),
+        (1, "fp16"),
+        (0, "fp16"),
+    ]

@@ -1,0 +1,58 @@
+import csv
+
+import numpy as np
+import pytest
+
+from pipeline import Depth2ActionError, Recognizer
+from pipeline.cli import main
+from tests.support import moving_shape, results_folder, scores_of, write_video
+
+
+@pytest.fixture(scope="module")
+def recognizer(reference):
+    return Recognizer.load(results_folder(reference[1]) / "model.h5")
+
+
+def test_a_test_video_gets_the_scores_that_evaluation_gave(recognizer, reference):
+    project, run = reference
+    for video, expected in zip(sorted(project.clips.glob("test/*/*")), scores_of(run), strict=True):
+        prediction = recognizer.predict(video)
+        ours = [prediction.probabilities[name] for name in recognizer.classes]
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
+        assert prediction.label == video.parent.name
+        assert prediction.end_seconds == pytest.approx(7 / 30, abs=1e-3)
+
+
+def test_a_timeline_follows_the_action(recognizer, tmp_path):
+    frames = moving_shape(3, "bar") + moving_shape(13, "disc")
+    video = write_video(tmp_path / "both.avi", frames, fps=7)
+    timeline = recognizer.timeline(video, window_seconds=1)
+    assert [(p.start_seconds, p.end_seconds, p.label) for p in timeline] == [
+        (0, 1, "bar"),
+        (1, 2, "disc"),
+    ]
+    uneven = recognizer.timeline(video, window_seconds=10 / 7, step_seconds=1)
+    assert [(p.start_seconds, p.end_seconds) for p in uneven] == [(0, 1.429), (0.571, 2)]
+    assert recognizer.timeline(video, window_seconds=60) == [recognizer.predict(video)]
+
+
+def test_predict_names_a_bad_video_and_goes_on(reference, tmp_path, capsys):
+    project, run = reference
+    (tmp_path / "empty.mp4").touch()
+    videos = [str(tmp_path / "empty.mp4"), str(project.clips / "test/disc/disc3.avi")]
+    assert main(["predict", str(results_folder(run)), *videos, "--format", "csv"]) == 1
+    out, err = capsys.readouterr()
+    assert "empty.mp4: the file is empty" in err
+    assert [row["label"] for row in csv.DictReader(out.splitlines())] == ["disc", "bar"]
+
+
+def test_what_is_no_model_says_so(reference, tmp_path):
+    (tmp_path / "text.h5").write_text("hello")
+    cases = {
+        tmp_path / "none.h5": "There is no model",
+        tmp_path / "text.h5": "damaged, or not a model",
+        next(reference[0].work.glob("depth/*/*")): "is not a model",
+    }
+    for path, message in cases.items():
+        with pytest.raises(Depth2ActionError, match=message):
+            Recognizer.load(path)

@@ -1,0 +1,134 @@
+"""Tiny videos, and ways to run the product as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import h5py
+import numpy as np
+
+BIN = Path(sys.executable).parent
+# The real networks, on inputs small enough for a run to take seconds.
+TINY = (
+    "depth.model=builtin depth.size=42 depth.map_size=28 features.frames=1 motion.length=3 "
+    "stdn.window=4 codebook.dimensions=8 codebook.centers=8 run.batch_size=2 run.shards=2"
+)
+VIDEO_STAGES = ("frames", "depth", "normalized", "motion", "features")
+CODECS = {".avi": "MJPG", ".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".webm": "VP80"}
+
+
+def write_video(path, frames, fps=30):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    codec = cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()])
+    writer = cv2.VideoWriter(str(path), codec, fps, frames[0].shape[1::-1], frames[0].ndim == 3)
+    assert writer.isOpened()
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+    return path
+
+
+def moving_shape(seed, kind="bar", count=7, shape=(48, 64)):
+    """A bar that slides or a disc that grows, on a noisy background."""
+    rng = np.random.default_rng(seed)
+    background = rng.integers(90, 130, (*shape, 3), np.uint8)
+    frames = []
+    for index in range(count):
+        frame, step = background.copy(), index % 20
+        if kind == "bar":
+            frame[:, 4 * step : 4 * step + 10] = 250
+        else:
+            cv2.circle(frame, (shape[1] // 2, shape[0] // 2), 6 + 2 * step, (10, 10, 10), -1)
+        frames.append(frame)
+    return frames
+
+
+def make_dataset(root):
+    """Two classes, with three training clips and one test clip of each."""
+    for offset, kind in ((0, "bar"), (10, "disc")):
+        for number, side in enumerate(["train"] * 3 + ["test"]):
+            frames = moving_shape(offset + number, kind)
+            write_video(root / side / kind / f"{kind}{number}.avi", frames)
+    return root
+
+
+class Project:
+    """A folder in which a user runs the commands, with the dataset in `clips`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.clips = folder / "clips"
+        self.work = folder / "work"
+
+    def flags(self, overrides="", dataset="clips"):
+        return ["--dataset", str(dataset), "--set", f"{TINY} {overrides}".strip()]
+
+    def start(self, task="RunDataset", *extra, overrides="", dataset="clips", **options):
+        words = ["luigi", "--module", "pipeline", task, *self.flags(overrides, dataset), *extra]
+        return self.popen(words, **options)
+
+    def popen(self, words, env=None, **options):
+        return subprocess.Popen(
+            [BIN / words[0], *map(str, words[1:])],
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+
+    def luigi(self, *arguments, ok=True, **options):
+        return finish(self.start(*arguments, **options), ok=ok)
+
+    def command(self, *words, ok=True, **options):
+        return finish(self.popen(["depth2action", *words], **options), ok=ok)
+
+    def stamps(self):
+        """Every artifact, with what changes if it is written again."""
+        files = (path for path in self.work.rglob("*.h5") if "results" not in path.parts)
+        return {
+            path.relative_to(self.work): (path.stat().st_ino, path.stat().st_mtime_ns)
+            for path in files
+        }
+
+    def written_since(self, before):
+        """By stage, the sorted names of the artifacts that are new or were written again."""
+        written = {}
+        for path, stamp in sorted(self.stamps().items()):
+            if before.get(path) != stamp:
+                written.setdefault(path.parts[0], []).append(path.name.split(".")[0])
+        return written
+
+
+def finish(process, *, ok=True):
+    out, err = process.communicate(timeout=400)
+    assert (process.returncode == 0) == ok, f"exit {process.returncode}\n{out}\n{err}"
+    assert "Traceback" not in err, err
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def results_folder(run):
+    return Path(run.stdout.splitlines()[-1])
+
+
+def results_of(run):
+    return json.loads((results_folder(run) / "results.json").read_text())
+
+
+def scores_of(run):
+    with h5py.File(results_folder(run) / "scores.h5") as file:
+        return file["split1/probabilities"][()]
+
+
+def wait_for(condition, seconds=120, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)
+    return value

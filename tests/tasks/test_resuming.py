@@ -1,0 +1,114 @@
+"""Kills, full disks and bad videos, on real processes."""
+
+import os
+import resource
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+from storage.artifacts import is_sound
+from tests.support import finish, results_of, scores_of, wait_for
+
+KILLS = 30
+
+
+def test_thirty_kills_lose_nothing_and_change_nothing(project, reference):
+    """Each run is killed a seeded moment after it begins a seeded one of the artifacts."""
+    rng = np.random.default_rng(0)
+    targets = np.sort(rng.choice(len(reference[0].stamps()), KILLS, replace=False))
+
+    def files():
+        return {path for path in project.work.rglob("*.*") if path.suffix in (".h5", ".partial")}
+
+    def has_begun(target, before, process):
+        now = files()
+        finished = sum(path.suffix == ".h5" for path in now)
+        return (finished >= target and now - before) or process.poll() is not None
+
+    kept, killed, torn = {}, 0, 0
+    for target in targets:
+        before, process = files(), project.start()
+        wait_for(partial(has_begun, target, before, process), pause=0.001)
+        time.sleep(rng.uniform(0, 0.004))
+        process.kill()
+        process.communicate()
+        killed += process.returncode == -signal.SIGKILL
+        torn += any(path.suffix == ".partial" for path in files())
+        stamps = project.stamps()
+        assert stamps.items() >= kept.items(), "a finished artifact was lost or made again"
+        assert all(is_sound(project.work / path) for path in stamps.keys() - kept.keys())
+        kept = stamps
+    assert killed == KILLS
+    assert torn
+
+    run = project.luigi()
+    assert project.stamps().items() >= kept.items()
+    assert not list(project.work.rglob("*.partial"))
+    np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
+
+
+def test_a_failed_write_is_the_machines_fault_and_status_gives_the_rerun(project):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    run = project.luigi("ExtractFrames", ok=False, preexec_fn=limit_files)
+    assert "File too large" in run.stderr
+    assert not list(project.work.glob("skipped/*/*")) + list(project.work.glob("frames/*/*"))
+
+    status = project.command("status", *project.flags()).stdout
+    assert "ExtractFrames --shard 1 failed: [Errno 27] File too large" in status
+    assert status.splitlines()[4].split()[:4] == ["ExtractFrames", "0", "0", "8"]
+    command = [line for line in status.splitlines() if line.startswith("  luigi")][-1]
+    finish(project.popen(shlex.split(command)))
+    assert len(project.stamps()) == 4
+    assert "--shard 1" not in project.command("status", *project.flags()).stdout
+
+
+@pytest.fixture
+def small_disk(project):
+    project.work.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", project.work]
+    if subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("can't mount a small disk")
+    yield project.work / "filler"
+    subprocess.run(["umount", "--lazy", project.work], check=True)
+
+
+def test_a_disk_that_fills_up_mid_run(project, reference, small_disk):
+    process = project.start()
+    wait_for(lambda: list(project.work.glob("frames/*/*.h5")))
+    small_disk.write_bytes(bytes(shutil.disk_usage(project.work).free - 250_000))
+    assert "No space left on device" in finish(process, ok=False).stderr
+    assert "of disk" in project.luigi(ok=False).stderr  # this time it does not begin
+
+    kept = project.stamps()
+    small_disk.unlink()
+    run = project.luigi()
+    assert project.stamps().items() >= kept.items()
+    assert results_of(run)["skipped"] == []
+    np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
+
+
+def test_bad_videos_are_named_and_do_not_stop_the_rest(finished, reference):
+    whole = (finished.clips / "train/bar/bar0.avi").read_bytes()
+    for name, content in (("empty", b""), ("text", b"hello"), ("cut", whole[: len(whole) // 2])):
+        (finished.clips / f"train/bar/{name}.avi").write_bytes(content)
+    os.symlink("nowhere", finished.clips / "test/bar/gone.avi")
+
+    refused = finished.luigi(ok=False).stderr
+    assert refused.count("4 of 12 videos can't be used") == 1
+    run = finished.luigi(overrides="data.max_skipped=0.4")
+    reasons = {row["video"]: row["reason"] for row in results_of(run)["skipped"]}
+    expected = {"empty": "empty", "text": "not a video", "cut": "cut short", "gone": "missing"}
+    assert len(reasons) == 4
+    for video, reason in reasons.items():
+        assert expected[video.split("/")[-1][:-4]] in reason
+        assert f"{video}: {reason}" in run.stdout
+    assert "on 2 test videos" in run.stdout
+    np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))

@@ -1,0 +1,53 @@
+import pytest
+
+from configs.errors import Depth2ActionError
+from configs.loading import load_settings
+from storage.datasets.dataset import Clip, Dataset, Split
+from tasks.splits import choose_protocol
+from tasks.workspace import Video
+
+
+def protocol(rows, overrides="", splits=()):
+    """`rows` are words of three letters: label, group ("-" for none) and content."""
+    clips = [Clip(f"{n}.avi", "", row[0], row[1].strip("-")) for n, row in enumerate(rows.split())]
+    videos = [Video.of(clip, row[2]) for clip, row in zip(clips, rows.split(), strict=True)]
+    return choose_protocol(Dataset(clips, splits), videos, load_settings("", overrides))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_and_identical_files_stay_on_one_side(seed):
+    found = protocol("ap1 bp2 aq3 bq4 ar1 br5 as6 bs7 at8 bt9", f"seed={seed}")
+    assert len(found.splits) == 4
+    for split in found.splits.values():
+        assert not {v.group for v in split.train} & {v.group for v in split.test}
+        assert not {v.digest for v in split.train} & {v.digest for v in split.test}
+    assert sorted(v.name for s in found.splits.values() for v in s.test) == [
+        f"{n}.avi" for n in range(10)
+    ]
+
+
+def test_train_only_groups_are_never_tested():
+    for split in protocol("ap1 bp2 aq3 bq4 ar5 br6", "data.train_only=P").splits.values():
+        assert {v.group for v in split.train} - {v.group for v in split.test} >= {"p"}
+
+
+def test_a_given_split_does_not_train_on_a_copy_of_a_test_video():
+    found = protocol("a-1 a-2 b-3 a-1", splits=[Split([0, 1, 2], [3])])
+    assert [video.name for video in found.splits[1].train] == ["1.avi", "2.avi"]
+    assert "0.avi" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "overrides", "message"),
+    [
+        ("a-1 a-2", "", "needs two classes"),
+        ("a-1 a-2 b-3", "", "Too few clips.*: b"),
+        ("ap1 ap2 bp3 bp4", "", "Too few clips"),
+        ("a-1 A-2", "", "differ only in letter case"),
+        ("a-1 a-2 b-3 b-4", "data.splits=3", "split 3, of only 2"),
+        ("ap1 aq2 bp3 bq4", "data.train_only=z", "names z, but the groups are: p, q"),
+    ],
+)
+def test_what_cannot_be_split_says_why(rows, overrides, message):
+    with pytest.raises(Depth2ActionError, match=message):
+        protocol(rows, overrides)
