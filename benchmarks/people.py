@@ -44,9 +44,7 @@ def main() -> None:
     ]
     maps = estimate_depth(np.stack([frame for frame, _ in found]), model=arguments.model)
     right = sum(is_in_front(depth, mask) for depth, (_, mask) in zip(maps, found, strict=True))
-    print(
-        f"In front in {right} of {len(found)} frames ({right / len(found):.1%}) of {len(clips)} clips"
-    )
+    print(f"In front in {right} of {len(found)} frames ({right / len(found):.1%})")
 
 
 if __name__ == "__main__":

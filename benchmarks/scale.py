@@ -25,6 +25,13 @@ from storage.datasets.dataset import read_lines
 from tasks.features import FeaturesStep
 
 _BUILTIN = "depth.model=builtin"
+_VIDEO_STAGES = (
+    "ExtractFrames",
+    "EstimateDepth",
+    "NormalizeDepth",
+    "ComputeMotionMaps",
+    "ExtractFeatures",
+)
 _LINKS_PER_FILE = 50_000  # ext4 allows 65,000
 
 
@@ -140,11 +147,10 @@ def fits(folder: Path, lists: Path) -> None:
 def length(folder: Path, video: Path) -> None:
     """Each stage alone, on the clip looped. A small depth input makes it quick, and leaks plain."""
     frames = read_video(video)
-    stages = ["ExtractFrames", "EstimateDepth", "NormalizeDepth", "ComputeMotionMaps", "ExtractFeatures"]
     for minutes in (1, 10):
         write_clip(folder / f"{minutes}.mp4", frames, minutes * 60 * 30)
     print("peak memory        1 minute  10 minutes")
-    for stage in stages:
+    for stage in _VIDEO_STAGES:
         options = "--set", f"{_BUILTIN} depth.size=28 run.batch_size=8"
         costs = [luigi(folder, stage, "--dataset", f"{n}.mp4", *options) for n in (1, 10)]
         print(f"{stage:<17}", *(f"{cost.peak_gb * 1000:6.0f} MB" for cost in costs), flush=True)

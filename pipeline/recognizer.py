@@ -26,6 +26,7 @@ from tasks.step import outstanding
 from tasks.workspace import Video, Workspace
 
 Activations = Mapping[str, tuple[np.ndarray, np.ndarray]]  # each stream's fc6 and conv5
+Descriptors = dict[str, dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,12 @@ class Recognizer:
             windows = dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1)))
             return self._predict(prepared, edges, list(windows))
 
+    def describe(self, video: str | Path) -> Descriptors:
+        """Each stream's unit-length `fc6` and `conv5` (VLAD), under the first split's codebook."""
+        with self._prepared(video) as (prepared, _):
+            (activations,) = self._activations(prepared, [None])
+        return self._describe(next(iter(self._splits.values())), activations)
+
     @contextmanager
     def _prepared(self, path: str | Path) -> Iterator[tuple[Video, np.ndarray]]:
         """Make the video's maps, and yield it with the times at which its frames begin and end."""
@@ -136,32 +143,37 @@ class Recognizer:
             for step in work:
                 step.path(video).unlink(missing_ok=True)
 
-    def _predict(
-        self, video: Video, edges: np.ndarray, windows: Sequence[range | None]
-    ) -> list[Prediction]:
-        def activations(step: FeaturesStep) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _activations(self, video: Video, windows: Sequence[range | None]) -> Iterator[Activations]:
+        def of(step: FeaturesStep) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             samples = ((n, step.sample(video, window)[1]) for n, window in enumerate(windows))
             return ((fc6, conv5) for _, fc6, conv5 in step.activations(samples))
 
+        for found in zip(*map(of, self._streams.values()), strict=True):
+            yield dict(zip(self._streams, found, strict=True))
+
+    def _describe(self, model: SplitModel, activations: Activations) -> Descriptors:
+        neighbors = self.settings.codebook.neighbors
+        return {
+            name: stream.codebook.describe(*activations[name], neighbors)
+            for name, stream in model.streams.items()
+        }
+
+    def _predict(
+        self, video: Video, edges: np.ndarray, windows: Sequence[range | None]
+    ) -> list[Prediction]:
         splits = list(self._splits.values())
         models = [split for split in splits if video.digest in split.tested][:1] or splits
         predictions = []
-        for window, *found in zip(windows, *map(activations, self._streams.values()), strict=True):
-            by_stream = dict(zip(self._streams, found, strict=True))
-            mean = np.mean([self._probabilities(model, by_stream) for model in models], axis=0)
+        for window, activations in zip(windows, self._activations(video, windows), strict=True):
+            mean = np.mean([self._probabilities(model, activations) for model in models], axis=0)
             ranked = {self.classes[i]: float(mean[i]) for i in np.argsort(-mean, kind="stable")}
             start, end = edges[[window.start, window.stop] if window else [0, -1]].round(3).tolist()
             predictions.append(Prediction(ranked, start, end))
         return predictions
 
     def _probabilities(self, model: SplitModel, activations: Activations) -> np.ndarray:
-        total = np.zeros((1, len(model.classes)))
-        for name, stream in model.streams.items():
-            described = stream.codebook.describe(
-                *activations[name], self.settings.codebook.neighbors
-            )
-            rows = {key: descriptor[None] for key, descriptor in described.items()}
-            total += stream.weight * stream.classifier.probabilities(
-                rows, self.settings.fusion.descriptors
-            )
+        rule, total = self.settings.fusion.descriptors, np.zeros((1, len(model.classes)))
+        for name, described in self._describe(model, activations).items():
+            stream, rows = model.streams[name], {k: row[None] for k, row in described.items()}
+            total += stream.weight * stream.classifier.probabilities(rows, rule)
         return np.asarray(spread(total, model.classes, self.classes)[0])

@@ -1,5 +1,6 @@
 import csv
 
+import h5py
 import numpy as np
 import pytest
 
@@ -21,6 +22,14 @@ def test_a_test_video_gets_the_scores_that_evaluation_gave(recognizer, reference
         np.testing.assert_allclose(ours, expected, atol=1e-4)
         assert prediction.label == video.parent.name
         assert prediction.end_seconds == pytest.approx(7 / 30, abs=1e-3)
+
+
+def test_descriptors_are_those_that_the_run_stored(recognizer, reference):
+    project, _ = reference
+    ours = recognizer.describe(project.clips / "train/bar/bar0.avi")["depth-temporal"]
+    with h5py.File(next(project.work.glob("encodings/mdmm-*"))) as file:
+        for name in ("fc6", "conv5"):
+            np.testing.assert_array_equal(ours[name], file[name][0])
 
 
 def test_a_timeline_follows_the_action(recognizer, tmp_path):
