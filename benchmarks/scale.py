@@ -23,6 +23,7 @@ from pipeline import ExtractFeatures, RunDataset, read_video
 from storage import artifacts
 from storage.datasets.dataset import read_lines
 from tasks.features import FeaturesStep
+from tasks.job import Flags
 
 _BUILTIN = "depth.model=builtin"
 _VIDEO_STAGES = (
@@ -87,7 +88,7 @@ def stand_in_ucf101(folder: Path, lists: Path, copies: int) -> RunDataset:
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_bytes(tiny + name.encode())
     time.sleep(2)  # or the newest files would be read again by every command
-    return RunDataset(dataset="ucf101", data_dir=root, work_dir=folder / "work", set=_BUILTIN)
+    return RunDataset(**Flags("ucf101", str(root), str(folder / "work"), set=_BUILTIN)._asdict())
 
 
 def pretend_finished(folder: Path, run: RunDataset) -> None:

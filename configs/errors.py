@@ -13,10 +13,10 @@ class BadVideoError(Depth2ActionError):
 
 
 class DamagedArtifactError(Depth2ActionError):
-    """An HDF5 file that is gone, cut short or corrupt."""
+    """An HDF5 file that has to be made again."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path} is missing or damaged")
+    def __init__(self, path: Path, problem: str = "is missing or damaged") -> None:
+        super().__init__(f"{path} {problem}")
         self.path = path
 
 

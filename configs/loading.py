@@ -28,17 +28,17 @@ def load_settings(
         _merge(tree, layer)
     for assignment in filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip())):
         _merge(tree, _parse_assignment(assignment))
-    return _validate(tree)
+    return validate(tree)
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
     """The defaults, with `values` such as {"stdn.window": 8} laid over them."""
     tree = Settings().model_dump()
     _merge(tree, values)
-    return _validate(tree)
+    return validate(tree)
 
 
-def _validate(tree: dict[str, Any]) -> Settings:
+def validate(tree: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """From a video's activations to its descriptor: mean fc6, and conv5 by LCD, SPP, PCA and VLAD."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,10 @@ class Codebook:
     mean: np.ndarray  # (channels,)
     projection: np.ndarray  # (channels, dimensions): PCA, whitened
     centers: np.ndarray  # (centers, dimensions)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.projection.tobytes() + self.centers.tobytes()).hexdigest()[:16]
 
     def vlad(self, concepts: np.ndarray, neighbors: int) -> np.ndarray:
         """Sum each centre's residuals, from the descriptors that have it among their nearest."""

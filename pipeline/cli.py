@@ -1,7 +1,6 @@
 """The `depth2action` command. `luigi --module pipeline` runs the stages; this does the rest."""
 
 import argparse
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -16,8 +15,10 @@ from pipeline.prediction import FORMATS, predict
 from pipeline.recognizer import Recognizer
 from pipeline.run import RunDataset
 from pipeline.status import show_status
+from storage.media import content_files
 from tasks.catalog import find_estimator, find_network
 from tasks.job import Flags
+from tasks.parameters import JoinRepeats
 from tasks.progress import say
 from tasks.stage import Stage, plain_errors
 
@@ -65,7 +66,7 @@ def _inspect(arguments: Arguments) -> None:
     if arguments.target.lower().endswith(".h5"):
         inspect_file(Path(arguments.target), arguments.output)
         return
-    if not arguments.dataset and not os.path.isfile(arguments.target):
+    if not arguments.dataset and not content_files(arguments.target):
         raise Depth2ActionError(
             f"There is no file {arguments.target}. To find a video by name, add --dataset."
         )
@@ -105,6 +106,7 @@ def _parser() -> argparse.ArgumentParser:
             group.add_argument(
                 "--" + name.replace("_", "-"),
                 default=Flags._field_defaults.get(name, ""),
+                action=JoinRepeats if name == "set" else "store",
                 required=needs_dataset and name == "dataset",
                 help=getattr(Stage, name).description,
             )

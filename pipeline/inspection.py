@@ -12,8 +12,10 @@ from models.maps import Shading, depth_images, evenly_spaced, motion_images
 from pipeline import pictures
 from pipeline.console import print_table
 from storage import artifacts
+from storage.datasets.dataset import Clip
 from storage.frames import read_frames
-from storage.media import stem
+from storage.keys import content_digests
+from storage.media import content_files, stem
 from tasks.depth import DepthStep
 from tasks.features import FeaturesStep
 from tasks.frames import FramesStep
@@ -70,7 +72,7 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
     video, workspace = _find(job, name), job.workspace
     output = output or Path(f"{stem(video.name)}.png")
     as_movie = pictures.is_movie(output)
-    if output.resolve() in {Path(clip.path).resolve() for clip in job.dataset.clips}:
+    if output.resolve() in {Path(clip.path).resolve() for clip in (video, *job.listed)}:
         raise Depth2ActionError(f"--output {output} is one of the dataset's videos")
     features = FeaturesStep.of(workspace, next(iter(job.settings.streams.values())))
     steps = [kind.of(workspace) for kind in (FramesStep, DepthStep, NormalizeStep, MotionStep)]
@@ -115,10 +117,12 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
 def _find(job: Job, name: str) -> Video:
     path = Path(name).resolve()
     found = [v for v in job.videos if name == v.name or Path(v.path) == path] or [
-        v for v in job.videos if stem(v.name) == stem(name)
+        v for v in job.videos if stem(v.name) == stem(name) and not content_files(name)
     ]
     if len(found) > 1:
         raise Depth2ActionError(f"{name} could be any of: {some(v.name for v in found)}")
+    if not found and (files := content_files(name)):
+        return Video.of(Clip(path.name, str(path)), content_digests([files])[0])
     if not found:
         examples = some((video.name for video in job.videos), most=3)
         raise Depth2ActionError(f"{job.name} has no video {name}. It has: {examples}")

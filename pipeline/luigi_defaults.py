@@ -28,6 +28,10 @@ class _PlainMessages(logging.Filter):
         error = record.exc_info[1] if record.exc_info else None
         if isinstance(error, Depth2ActionError):
             message = str(error)
+        elif isinstance(error, luigi.parameter.MissingParameterException):
+            message = re.sub(
+                r".*requires the '(\w+)' parameter.*", r"--\1 must be given", str(error)
+            )
         elif match := _OUR_TRACEBACK.match(record.getMessage()):
             message = match[1].strip()
         else:

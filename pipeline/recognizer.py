@@ -13,7 +13,6 @@ from typing import Literal, Self
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from configs.settings import Run, Settings
 from models.fusion import spread
 from storage.artifacts import read_arrays
 from storage.datasets.dataset import Clip
@@ -56,16 +55,16 @@ class Recognizer:
     that the run tested gets the model of the first split that tested it, which never trained on it.
     """
 
-    def __init__(self, settings: Settings, splits: Mapping[int, SplitModel], scratch: Path) -> None:
-        self.settings = settings
+    def __init__(self, workspace: Workspace, splits: Mapping[int, SplitModel]) -> None:
+        self.settings = settings = workspace.settings
         self.classes = sorted({name for split in splits.values() for name in split.classes})
         self._splits = splits
-        self._workspace = Workspace(scratch, settings)
+        self._workspace = workspace
         self._streams = {
             name: FeaturesStep.of(self._workspace, stream)
             for name, stream in settings.streams.items()
         }
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        weakref.finalize(self, shutil.rmtree, workspace.root, ignore_errors=True)
 
     @classmethod
     def load(
@@ -81,12 +80,10 @@ class Recognizer:
             raise Depth2ActionError(f"There is no model at {file}")
         scratch = Path(tempfile.mkdtemp(prefix="depth2action-"))
         try:
-            settings, splits = read_model(file, scratch)
+            workspace, splits = read_model(file, scratch, device)
             if split is not None and split not in splits:
                 raise Depth2ActionError(f"{file} has no split {split}, only: {some(splits)}")
-            run = Run(device=device, batch_size=settings.run.batch_size)
-            settings = settings.model_copy(update={"run": run})
-            return cls(settings, {split: splits[split]} if split else splits, scratch)
+            return cls(workspace, {split: splits[split]} if split else splits)
         except BaseException as error:
             shutil.rmtree(scratch)
             if isinstance(error, DamagedArtifactError):

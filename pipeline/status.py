@@ -20,7 +20,7 @@ def furthest_stage(flags: Flags) -> tuple[Stage, str]:
     """The last stage whose paths can be derived, and why no later one's can."""
     run = RunDataset(**flags._asdict())
     problem = ""
-    assert run.job.shards  # a dataset that can't be read is an error, not a status
+    assert run.job.listed  # a dataset that can't be read is an error, not a status
     for task in (run, run.spawn(ExtractFeatures)):
         try:
             task.parts()[0].artifacts()

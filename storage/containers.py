@@ -4,7 +4,10 @@ A decoder plays what is left of such a file without complaint, and frame counts 
 rough to show it.
 """
 
+import math
 import os
+import struct
+from collections.abc import Iterator
 from typing import BinaryIO
 
 
@@ -17,7 +20,7 @@ def missing_bytes(path: str) -> int:
             length = int.from_bytes(head[4:], "little")
             declared = 0 if length == 0xFFFFFFFF else length
         elif head[4:] == b"ftyp":
-            declared = _mp4_length(file, size)
+            declared = max((end for *_, end in _mp4_boxes(file, 0, size)), default=0)
         elif head[:4] == b"\x1a\x45\xdf\xa3":
             declared = _matroska_length(file)
         else:
@@ -25,8 +28,20 @@ def missing_bytes(path: str) -> int:
     return max(declared - size, 0)
 
 
-def _mp4_length(file: BinaryIO, size: int) -> int:
-    end = 0
+def played_seconds(path: str) -> float:
+    """How long an MP4 or MOV plays, or else infinity. Cut losslessly, it counts hidden frames."""
+    with open(path, "rb") as file:
+        for kind, start, end in _mp4_boxes(file, 0, os.fstat(file.fileno()).st_size):
+            for inner, header, _ in _mp4_boxes(file, start + 8, end if kind == b"moov" else 0):
+                file.seek(header + 8)
+                if inner == b"mvhd" and len(fields := file.read(32)) == 32:
+                    scale, length = struct.unpack_from(">20xIQ" if fields[0] else ">12xII", fields)
+                    return float(length / scale) if length and scale else math.inf
+    return math.inf
+
+
+def _mp4_boxes(file: BinaryIO, end: int, size: int) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, start and end of each box between two positions."""
     while end + 8 <= size:
         file.seek(end)
         box = file.read(16)
@@ -35,8 +50,8 @@ def _mp4_length(file: BinaryIO, size: int) -> int:
             length = int.from_bytes(box[8:], "big")
         if length < 8 or (end + length > size and box[4:8] not in (b"mdat", b"moov", b"moof")):
             break  # a box that runs to the file's end, or a camera's own trailer
+        yield box[4:8], end, end + length
         end += length
-    return end
 
 
 def _matroska_length(file: BinaryIO) -> int:

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv", ".flv")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".3gp"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".ogv"),
+)
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 
@@ -35,6 +38,19 @@ def content_files(video: str) -> list[str]:
     return image_files(video) if os.path.isdir(video) else []
 
 
+def is_one_video(path: Path) -> bool:
+    """Whether `path` is a video file, or a folder with frames and with no videos or folders."""
+    if not path.is_dir():
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    names = os.listdir(path)
+    holds_more = _select(names, VIDEO_SUFFIXES) or subfolders(path)
+    return not holds_more and bool(_select(names, IMAGE_SUFFIXES))
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(Path(e) for e in os.scandir(folder) if e.is_dir() and _is_visible(e.name))
+
+
 def _raise(error: OSError) -> None:
     raise error
 
@@ -43,13 +59,16 @@ def find_videos(root: Path) -> Iterator[str]:
     """The video files, and the folders that hold only frames, below `root`, relative to it."""
     for parent, folders, files in os.walk(root, onerror=_raise, followlinks=True):
         inside = os.path.realpath(parent) + os.sep
+        videos = sorted(_select(files, VIDEO_SUFFIXES))
+        stems = set(map(stem, videos))
         folders[:] = sorted(
             name
             for name in filter(_is_visible, folders)
+            # A link to a folder above would never end, and a video's own frames are not a clip.
             if not inside.startswith(os.path.realpath(os.path.join(parent, name)) + os.sep)
-        )  # a link to a folder above would never end
+            and not (name in stems and is_one_video(Path(parent, name)))
+        )
         relative = Path(parent).relative_to(root).as_posix()
-        videos = sorted(_select(files, VIDEO_SUFFIXES))
         yield from (videos if relative == "." else [f"{relative}/{name}" for name in videos])
         if not videos and not folders and relative != "." and _select(files, IMAGE_SUFFIXES):
             yield relative

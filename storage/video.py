@@ -11,7 +11,7 @@ import numpy as np
 
 from configs.errors import BadVideoError
 from configs.settings import Frames
-from storage.containers import missing_bytes
+from storage.containers import missing_bytes, played_seconds
 from storage.keys import file_digest
 from storage.media import image_files
 
@@ -90,9 +90,11 @@ def _decode_file(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarra
                 if not decoded:
                     raise _blame(path, f"frame {count} can't be decoded")
                 yield seconds, frame
+    if count + 1 < header.frames:
+        _check_machine(path)
     if not count:
         raise _blame(path, "no frame can be decoded")
-    if count + 1 < header.frames / 2 and seconds < header.seconds / 2:
+    if count + 1 < header.frames / 2 and seconds < min(header.seconds, played_seconds(path)) / 2:
         raise _blame(path, f"cut short: only {count} of {header.frames} frames can be decoded")
 
 
@@ -151,8 +153,12 @@ def _read_image(path: str) -> np.ndarray:
     return image
 
 
-def _blame(path: str, reason: str) -> BadVideoError:
-    """OpenCV hides why it stopped, so first let a failing disk or a lack of memory show itself."""
+def _check_machine(path: str) -> None:
+    """OpenCV hides why it stopped, so let a failing disk or a lack of memory show itself."""
     file_digest(path)
-    np.empty(2**28, np.uint8)
+    np.empty(2**29, np.uint8)
+
+
+def _blame(path: str, reason: str) -> BadVideoError:
+    _check_machine(path)
     return BadVideoError(reason)

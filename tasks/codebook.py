@@ -5,8 +5,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from models.encoding import DESCRIPTORS_PER_IMAGE, fit_codebook, latent_concepts
-from storage.artifacts import read_arrays
+from configs.errors import DamagedArtifactError
+from models.encoding import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
+from storage.artifacts import read_arrays, read_attributes
 from tasks.features import ExtractFeatures
 from tasks.fitted import FittedStage
 from tasks.stage import Stage
@@ -46,8 +47,16 @@ class FitCodebook(FittedStage):
         sample = []
         for index in chosen:
             conv5 = read_arrays(self.features.path(videos[index]), "conv5")["conv5"]
-            concepts = latent_concepts(rng.permutation(conv5)[:each])
-            sample.append(concepts[rng.permutation(len(concepts))[:each]])
+            concepts = latent_concepts(conv5)
+            sample.append(rng.permutation(concepts)[:each].copy())
         codebook = fit_codebook(np.concatenate(sample), options, seed)
         with self.create(units="whitened activations", precision="fp32") as writer:
             writer.put(asdict(codebook))
+
+    def read(self, *made_with_it: FittedStage) -> Codebook:
+        """Refitted on other hardware it has other centres, so what used the old ones is stale."""
+        codebook = Codebook(**read_arrays(self.path))
+        for task in made_with_it:
+            if read_attributes(task.path)["codebook"] != codebook.fingerprint:
+                raise DamagedArtifactError(task.path, "was made with a codebook since replaced")
+        return codebook

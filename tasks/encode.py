@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from models.encoding import Codebook
 from storage.artifacts import read_arrays, read_layout, read_pieces
 from tasks.codebook import FitCodebook
 from tasks.fitted import FittedStage
@@ -34,9 +33,11 @@ class EncodeVideos(FittedStage):
         return 2 * (4096 + options.centers * options.dimensions) * len(self._files())
 
     def fit(self) -> None:
-        codebook = Codebook(**read_arrays(self.sibling(FitCodebook).path))
+        codebook = self.sibling(FitCodebook).read()
         files, folder = self._files(), self.features.folder
-        with self.create(units="unit vectors", precision="fp32") as writer:
+        with self.create(
+            units="unit vectors", precision="fp32", codebook=codebook.fingerprint
+        ) as writer:
             writer.put({"videos": np.array(files)})
             for file in files:
                 features = read_arrays(folder / file, "fc6", "conv5")

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from configs.errors import Depth2ActionError
 from models.classifier import RULES
-from models.encoding import Codebook
 from models.fusion import fit_mixture, mix, spread
-from storage.artifacts import FORMAT_VERSION, create, finished_size, read_arrays
+from storage.artifacts import FORMAT_VERSION, create, finished_size
 from storage.atomic import write_json, write_text
 from storage.keys import derive_key
 from tasks import history
@@ -40,9 +38,11 @@ class Evaluate(Stage):
         def derive() -> Path:
             svms = [svm.path.name for svm in self.spawn(TrainSvm).parts()]
             tests = [[v.name for v in split.test] for split in job.protocol.splits.values()]
-            videos = [(video.name, video.label, video.digest) for video in job.videos]
+            videos = [(video.name, video.label, video.group, video.digest) for video in job.videos]
             skipped = [video.name for video, _ in job.skipped()]
-            key = derive_key(_VERSION, job.settings.deciding(), svms, tests, videos, skipped)
+            key = derive_key(
+                _VERSION, job.settings.deciding(), svms, tests, videos, skipped, job.protocol.notes
+            )
             return job.root / self.folder / f"{job.name}-{key}"
 
         return job.workspace.once((self.task_id, job.workspace.skipped_files()), derive)
@@ -65,14 +65,15 @@ class Evaluate(Stage):
         classes = sorted({video.label for video in job.usable(job.videos)})
         with history.timed(job.root, folder.name):
             scored, models = [], {}
-            for number in job.protocol.splits:
+            for number in job.tested_splits():
                 split, models[number] = self._score(number, classes)
                 scored.append(split)
-            write_model(folder / "model.h5", DepthStep.of(job.workspace), models)
+            write_model(folder / "model.h5", job.workspace, models)
             self._write_scores(scored, classes)
             write_text(folder / "predictions.csv", predictions_csv(scored, classes))
         settings = job.settings.model_dump(mode="json")
         settings["depth"]["size"] = DepthStep.of(job.workspace).size
+        dropped = [number for number in job.protocol.splits if number not in models]
         results = {
             "format_version": FORMAT_VERSION,
             "version": version("depth2action"),
@@ -81,7 +82,7 @@ class Evaluate(Stage):
             "videos": len(job.videos),
             **summarize(scored, classes),
             "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
-            "notes": job.protocol.notes,
+            "notes": job.protocol.notes + [f"Split {n} had no usable test video." for n in dropped],
             "stages": history.usage(self.walk(unfinished_only=False)),
             "settings": settings,
         }
@@ -94,14 +95,14 @@ class Evaluate(Stage):
         fused, headline = settings.fused_streams, settings.fusion.descriptors
         svms = {name: self.spawn(TrainSvm, split=number, stream=name) for name in settings.streams}
         videos = svms[fused[0]].test_videos()
-        if not videos:
-            raise Depth2ActionError(f"Split {number} has no usable test video")
 
-        classifiers, held_out = {}, {}
+        codebooks, classifiers, held_out = {}, {}, {}
         streams: dict[str, ByRule] = {}
         for name, svm in svms.items():
+            encodings = svm.sibling(EncodeVideos)
+            codebooks[name] = svm.sibling(FitCodebook).read(encodings, svm)
             trained, classifiers[name], held_out[name] = svm.read()
-            descriptors = svm.sibling(EncodeVideos).read(videos)
+            descriptors = encodings.read(videos)
             streams[name] = {
                 rule: spread(classifiers[name].probabilities(descriptors, rule), trained, classes)
                 for rule in RULES
@@ -117,11 +118,7 @@ class Evaluate(Stage):
         truth = np.array([classes.index(video.label) for video in videos])
         count = len(svms[fused[0]].training_videos())
         models = {
-            name: StreamModel(
-                Codebook(**read_arrays(svms[name].sibling(FitCodebook).path)),
-                classifiers[name],
-                share,
-            )
+            name: StreamModel(codebooks[name], classifiers[name], share)
             for name, share in shares.items()
         }
         return (

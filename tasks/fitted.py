@@ -12,6 +12,7 @@ from storage.artifacts import Writer, create, finished_size
 from storage.keys import KEY_LENGTH, derive_key
 from tasks import history
 from tasks.features import FeaturesStep
+from tasks.parameters import PartNumber
 from tasks.progress import say
 from tasks.stage import S, Stage
 from tasks.workspace import Video
@@ -20,7 +21,7 @@ from tasks.workspace import Video
 class FittedStage(Stage):
     """Keys cover the usable videos only, so they are final once the frames have been extracted."""
 
-    split = luigi.OptionalIntParameter(default=None, description="only this split, from 1")
+    split = PartNumber(default=None, description="only this split, from 1")
     stream = luigi.OptionalParameter(default=None, description="only this stream")
 
     unit = "fit"
@@ -41,9 +42,9 @@ class FittedStage(Stage):
 
     def parts(self) -> list[Self]:
         job = self.job
+        self.check()
         splits = _narrow("--split", self.split, list(job.protocol.splits))
         streams = _narrow("--stream", self.stream, list(job.settings.streams))
-        job.check_skipped()
         if self.is_part:
             return [self]
         return [self.spawn(type(self), split=n, stream=name) for n in splits for name in streams]
@@ -87,13 +88,15 @@ class FittedStage(Stage):
             **facts,
         )
 
+    def check(self) -> None:
+        self.job.check_trainable()
+
     def remaining(self) -> int:
         return int(not finished_size(self.path))
 
     def work(self, advance: Callable[[], None]) -> None:
         from threadpoolctl import threadpool_limits
 
-        self.job.check_skipped()
         if self.path.exists():
             say(f"{self.path} is damaged: rebuilding it")
         cores = self.job.workspace.share.cores

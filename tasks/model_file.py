@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from configs.errors import Depth2ActionError
-from configs.settings import Settings
+from configs.loading import validate
 from models.classifier import Classifier
 from models.encoding import Codebook
 from storage import artifacts
 from storage.weights import LocalWeights, checkpoint_files
 from tasks.depth import DepthStep
+from tasks.encode import EncodeVideos
+from tasks.features import FeaturesStep
+from tasks.workspace import Workspace
 
 _PIECE = 2**22
 
@@ -34,13 +37,26 @@ class SplitModel:
     tested: frozenset[str]
 
 
-def write_model(path: Path, depth: DepthStep, splits: Mapping[int, SplitModel]) -> None:
+def recipes(workspace: Workspace) -> dict[str, object]:
+    """How each fused stream's descriptors are made, down to commits and algorithm versions."""
+    settings = workspace.settings
+    steps = {
+        name: FeaturesStep.of(workspace, settings.streams[name]) for name in settings.fused_streams
+    }
+    encoding = {EncodeVideos.folder: {"version": EncodeVideos.version}}
+    return {name: step.recipe | encoding for name, step in steps.items()}
+
+
+def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitModel]) -> None:
+    depth = DepthStep.of(workspace)
     settings, own = depth.settings, depth.weights[0]
     fused = {name: settings.streams[name].model_dump() for name in settings.fused_streams}
     estimator = settings.depth.model_dump() | {"size": depth.size, "model": own.identity}
     run = {"batch_size": settings.run.batch_size}  # it decides the last bits of a score
     stored = settings.deciding() | {"streams": fused, "depth": estimator, "run": run}
-    with artifacts.create(path, stage="model", settings=stored, splits=list(splits)) as writer:
+    with artifacts.create(
+        path, stage="model", settings=stored, recipes=recipes(workspace), splits=list(splits)
+    ) as writer:
         if isinstance(own, LocalWeights):
             for file in checkpoint_files(own.path):
                 name = "estimator/" + ("head.safetensors" if own.path.is_file() else file.name)
@@ -59,7 +75,7 @@ def write_model(path: Path, depth: DepthStep, splits: Mapping[int, SplitModel]) 
                 writer.put(arrays, f"{group}classifier/")
 
 
-def read_model(path: Path, scratch: Path) -> tuple[Settings, dict[int, SplitModel]]:
+def read_model(path: Path, scratch: Path, device: str) -> tuple[Workspace, dict[int, SplitModel]]:
     """An estimator that the file carries is unpacked under `scratch`, and the settings name it."""
     attributes = artifacts.read_attributes(path)
     if (attributes.get("format"), attributes.get("stage")) != (artifacts.FORMAT, "model"):
@@ -76,9 +92,15 @@ def read_model(path: Path, scratch: Path) -> tuple[Settings, dict[int, SplitMode
     if folder.exists():
         head = folder / "head.safetensors"
         stored["depth"]["model"] = str(head if head.exists() else folder)
-    settings = Settings.model_validate(stored)
+    stored["run"]["device"] = device
+    workspace = Workspace(scratch, settings := validate(stored))
+    if recipes(workspace) != json.loads(attributes["recipes"]):
+        raise Depth2ActionError(
+            f"{path} was trained on features that this release computes differently. "
+            "Use the release that made it, or train again."
+        )
     numbers = json.loads(attributes["splits"])
-    return settings, {n: _read_split(path, f"split{n}", list(settings.streams)) for n in numbers}
+    return workspace, {n: _read_split(path, f"split{n}", list(settings.streams)) for n in numbers}
 
 
 def _read_split(path: Path, group: str, names: list[str]) -> SplitModel:

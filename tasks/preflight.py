@@ -53,6 +53,9 @@ def preflight(task: "Stage") -> None:
     )
     if missing := [video.name for video in job.videos if not video.file]:
         say(f"Skipping {len(missing):,} whose file is missing: {some(missing)}")
+    if not hasattr(task, "shard"):
+        for note in job.protocol.notes:
+            say(note)
     totals: Counter[tuple[str, str]] = Counter()
     for part in parts:
         totals[part.task_family, part.unit] += part.remaining()

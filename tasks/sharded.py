@@ -11,6 +11,7 @@ from configs.errors import BadVideoError, Depth2ActionError
 from storage.keys import derive_key
 from storage.weights import Weights
 from tasks import history
+from tasks.parameters import PartNumber
 from tasks.progress import say
 from tasks.stage import Stage
 from tasks.step import Step, outstanding
@@ -21,7 +22,7 @@ _HEADERS_READ = 4  # in each shard, to estimate its size
 
 
 class ShardedStage(Stage):
-    shard = luigi.OptionalIntParameter(default=None, description="only this shard, from 0")
+    shard = PartNumber(default=None, description="only this shard, from 0")
     needed_by = luigi.Parameter(default="", description="only what this later stage still needs")
 
     unit = "video"
@@ -55,10 +56,12 @@ class ShardedStage(Stage):
     def remaining(self) -> int:
         return sum(map(len, self._todo().values()))
 
-    def work(self, advance: Callable[[], None]) -> None:
+    def check(self) -> None:
         goal = Register.get_task_cls(self.needed_by or self.task_family)
         if not issubclass(goal, ShardedStage) and self.previous:
-            self.job.check_skipped()  # before hours go into a run that can't be scored
+            self.job.check_trainable()  # before hours go into a run that can't be scored
+
+    def work(self, advance: Callable[[], None]) -> None:
         for step, videos in self._todo().items():
             for video in videos:
                 if step.path(video).exists():

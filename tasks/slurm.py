@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ import submitit
 
 from configs.errors import Depth2ActionError
 from configs.settings import Resources
+from storage.atomic import write_json
+from storage.keys import derive_key
 from tasks import history
 from tasks.progress import say
 from tasks.stage import Stage
@@ -35,10 +38,11 @@ def run_on_slurm(parts: Sequence[Stage]) -> None:
     running: dict[str, tuple[Stage, submitit.Job[Any]]] = {}
     waiting, pause = list(left), float(_POLL_SECONDS[0])
 
-    with _cancelling(running):
+    job_name = f"depth2action-{first.task_family}-{uuid.uuid4().hex[:8]}"
+    with _cancelling(job_name):
         while waiting or running:
             if waiting:
-                for part, submitted in zip(waiting, _submit(waiting), strict=True):
+                for part, submitted in zip(waiting, _submit(waiting, job_name), strict=True):
                     running[submitted.job_id] = part, submitted
                 waiting = []
             time.sleep(pause)
@@ -53,9 +57,8 @@ def run_on_slurm(parts: Sequence[Stage]) -> None:
                 fruitless[part] += left[part] >= before
                 reason = history.read_failure(part.failure_file)
                 if not reason:
-                    reason = (
-                        f"Slurm job {name} died or ran out of time: see {submitted.paths.stderr}"
-                    )
+                    log = submitted.paths.stderr
+                    reason = f"Slurm job {name} died, timed out or saw other videos: see {log}"
                     history.record_failure(part.failure_file, reason)
                 if fruitless[part] > job.settings.slurm.retries:
                     failures.append(f"{part.title} failed: {reason}")
@@ -66,13 +69,13 @@ def run_on_slurm(parts: Sequence[Stage]) -> None:
         raise Depth2ActionError("\n".join(failures))
 
 
-def _submit(parts: Sequence[Stage]) -> list[submitit.Job[Any]]:
+def _submit(parts: Sequence[Stage], job_name: str) -> list[submitit.Job[Any]]:
     job, stage = parts[0].job, parts[0]
     resources: Resources = getattr(job.settings.slurm, str(stage.needs))
     executor = submitit.SlurmExecutor(job.root / "slurm" / "%j", max_num_timeout=0)
     gpus = 0 if job.settings.run.device == "cpu" else resources.gpus
     executor.update_parameters(
-        job_name=f"depth2action-{stage.task_family}",
+        job_name=job_name,
         partition=resources.partition,
         cpus_per_task=resources.cpus,
         mem=f"{round(resources.memory_gb * 1024)}M",
@@ -84,14 +87,18 @@ def _submit(parts: Sequence[Stage]) -> list[submitit.Job[Any]]:
         setup=["export PYTHONSAFEPATH=1"],  # or a `models` in the user's folder would hide ours
         additional_parameters=resources.options,
     )
-    overrides = f"{job.flags.set} slurm.enabled=false"
+    # The jobs get the settings as they are now, whatever happens to the user's file meanwhile.
+    settings = job.settings.model_dump(mode="json", exclude={"slurm"})
+    config = job.root / "slurm" / f"settings-{derive_key(settings)}.yaml"
+    write_json(config, settings)
     try:
         with executor.batch():
             jobs = []
             for part in parts:
                 part.failure_file.unlink(missing_ok=True)
-                command = [sys.executable, "-m", "luigi", *part.arguments(set=overrides)]
-                jobs.append(executor.submit(subprocess.check_call, [*command, "--local-scheduler"]))
+                arguments = part.arguments(config=str(config), set="")
+                command = [sys.executable, "-m", "luigi", *arguments, "--local-scheduler"]
+                jobs.append(executor.submit(subprocess.check_call, command))
     except submitit.core.utils.FailedJobError as error:
         raise Depth2ActionError(
             f"Slurm refused {stage.task_family}, with the resources in slurm.{stage.needs}: "
@@ -111,17 +118,19 @@ def _ended(names: list[str]) -> list[str]:
 
 
 @contextmanager
-def _cancelling(running: dict[str, Any]) -> Iterator[None]:
-    """Cancel what is still `running` on the way out: by Ctrl-C, `kill` or a closed terminal."""
+def _cancelling(job_name: str) -> Iterator[None]:
+    """Cancel the jobs on Ctrl-C, `kill` or a closed terminal. By name: an id may be on its way."""
     is_main = threading.current_thread() is threading.main_thread()
     caught = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
     for number in caught * is_main:
         signal.signal(number, signal.default_int_handler)
     try:
         yield
+    except BaseException as error:
+        subprocess.run(["scancel", f"--name={job_name}", f"--user={os.getuid()}"], check=False)
+        if isinstance(error, KeyboardInterrupt):
+            say("Cancelled the Slurm jobs")
+        raise
     finally:
-        if running:
-            subprocess.run(["scancel", *{name.partition("_")[0] for name in running}], check=False)
-            say(f"Cancelled {len(running)} Slurm jobs")
         for number in caught * is_main:
             signal.signal(number, signal.SIG_DFL)

@@ -25,10 +25,9 @@ class Protocol:
 
 
 def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -> Protocol:
-    if dataset.untrainable:
-        raise Depth2ActionError(dataset.untrainable)
+    """`videos` are the dataset's clips or, if it has no splits, those to deal into folds."""
     _check_labels(videos)
-    notes: list[str] = []
+    notes = list(dataset.notes)
     if dataset.splits:
         if settings.data.train_only:
             raise Depth2ActionError("data.train_only is for cross-validation, not a given split")
@@ -37,9 +36,11 @@ def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -
         if not dataset.official:
             splits = [_without_overlap(split, notes) for split in splits]
     else:
-        splits = _cross_validate([video for video in videos if video.file], settings, notes)
+        splits = _cross_validate(videos, settings, notes)
         grouped = any(video.group for video in videos)
         description = f"{len(splits)}-fold cross-validation" + ", by group" * grouped
+    if any(len({v.group.casefold() or v.digest for v in split.train}) < 2 for split in splits):
+        notes.append("A split trains on one group alone, so its probabilities are not calibrated.")
     chosen = {number: splits[number - 1] for number in chosen_numbers(settings.data, len(splits))}
     return Protocol(description, chosen, notes)
 
@@ -76,6 +77,8 @@ def _without_overlap(split: Sides, notes: list[str]) -> Sides:
         notes.append(f"Left out of training, as copies of test videos: {some(copies)}")
     if shared := {v.group for v in split.train} & {v.group for v in split.test} - {""}:
         notes.append(f"The given split has these groups on both sides: {some(sorted(shared))}")
+    if lone := {v.label for v in split.train} ^ {v.label for v in split.test}:
+        notes.append(f"These classes are on one side of the split only: {some(sorted(lone))}")
     return Sides([video for video in split.train if video.digest not in tested], split.test)
 
 
@@ -88,6 +91,11 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
             + (some(sorted(known), most=20) or "none")
         )
     linked = list(zip(videos, linked_groups(videos), strict=True))
+    names = defaultdict(set)
+    for video, group in linked:
+        names[group].add(video.group.casefold())
+    if joined := [" + ".join(sorted(each)) for each in names.values() if len(each) > 1]:
+        notes.append(f"Kept on one side, as they share identical files: {some(joined)}")
     reserved = {group for video, group in linked if video.group.casefold() in train_only}
     always = [video for video, group in linked if group in reserved]
     free = [(video, group) for video, group in linked if group not in reserved]
@@ -99,7 +107,9 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
     if len(groups_of_class) - len(alone) < 2:
         raise Depth2ActionError(
             "Too few clips to cross-validate: two classes must each have two different clips, "
-            f"from different groups. These do not: {some(alone) or 'any'}"
+            "from different groups that may be tested."
+            + f" These do not: {some(alone)}"
+            * bool(alone)
         )
     if untrained := sorted(set(alone) - {video.label for video in always}):
         notes.append(f"With one clip or group, never both trained on and tested: {some(untrained)}")

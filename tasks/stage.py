@@ -1,8 +1,7 @@
 """What all Luigi tasks share: the flags, the division into parts, repair and the failure log."""
 
-import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,26 +18,12 @@ from storage.weights import Weights
 from tasks import history
 from tasks.hardware import claim_share
 from tasks.job import Flags, Job
+from tasks.parameters import Location, Overrides
 from tasks.preflight import preflight
 from tasks.progress import say
 
 S = TypeVar("S", bound="Stage")
 SELECTORS = ("shard", "split", "stream")
-
-
-class Location(luigi.Parameter):
-    """A path or one of some names. Paths become absolute, so that `luigid` tells runs apart."""
-
-    def __init__(self, names: Sequence[str] = (), **options: Any) -> None:
-        super().__init__(**options)
-        self._names = names
-
-    def normalize(self, x: Any) -> str:
-        text = os.fspath(x)
-        if not text or text.lower() in self._names:
-            return str(text.lower())
-        is_name = self._names and not os.path.exists(os.path.expanduser(text))
-        return str(text if is_name else os.path.abspath(os.path.expanduser(text)))
 
 
 class Uncached(Register):
@@ -69,13 +54,11 @@ class Stage(luigi.Task, metaclass=Uncached):
     data_dir = Location(default="", description="where a named dataset lies (default: data/NAME)")
     work_dir = Location(default="work", description="where artifacts go (default: work)")
     config = Location(list(PRESETS), default="", description=f"{' | '.join(PRESETS)} | a YAML file")
-    set = luigi.Parameter(default="", description='overrides, such as "stdn.window=8 seed=1"')
+    set = Overrides(default="", description='overrides, such as "stdn.window=8 seed=1"')
 
     folder: ClassVar[str]  # under the work folder
     unit: ClassVar[str]  # what its progress counts
-    needs: ClassVar[
-        Literal["light", "network", "fit"] | None
-    ]  # its Slurm resources, if it goes there
+    needs: ClassVar[Literal["light", "network", "fit"] | None]  # its Slurm resources, if any
     set_progress_percentage: Any  # Luigi sets these two while the task runs
     set_status_message: Any
     is_root = True  # the task that the user asked for
@@ -90,7 +73,7 @@ class Stage(luigi.Task, metaclass=Uncached):
         task.job, task.is_root = self.job, False
         return task
 
-    # What a stage defines. All but `parts` are asked of parts only.
+    # What a stage defines. All but `parts` and `check` are asked of parts only.
 
     def parts(self) -> list[Self]:
         return [self]
@@ -121,6 +104,9 @@ class Stage(luigi.Task, metaclass=Uncached):
         """Roughly what the remaining work will store."""
         return 0
 
+    def check(self) -> None:
+        """Raise if what earlier stages found makes this one pointless."""
+
     # What Luigi calls.
 
     def complete(self) -> bool:
@@ -141,6 +127,7 @@ class Stage(luigi.Task, metaclass=Uncached):
 
     def run(self) -> None:
         with plain_errors():
+            self.check()
             if self.job.settings.slurm.enabled and self.needs:
                 from tasks.slurm import run_on_slurm
 

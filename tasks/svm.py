@@ -6,7 +6,7 @@ import psutil
 from configs.errors import Depth2ActionError
 from models.classifier import Classifier, OutOfFold, train_classifier
 from models.folds import assign_folds
-from storage.artifacts import read_arrays
+from storage.artifacts import read_arrays, read_attributes
 from tasks.codebook import FitCodebook
 from tasks.encode import EncodeVideos
 from tasks.fitted import FittedStage
@@ -47,9 +47,11 @@ class TrainSvm(FittedStage):
         folds = assign_folds(
             labels.tolist(), linked_groups(videos), options.folds, self.job.settings.seed
         )
-        descriptors = self.sibling(EncodeVideos).read(videos)
+        encodings = self.sibling(EncodeVideos)
+        codebook = read_attributes(encodings.path)["codebook"]
+        descriptors = encodings.read(videos)
         classifier, held_out = train_classifier(descriptors, labels, np.array(folds), options.c)
-        with self.create(units="scores", precision="fp32") as writer:
+        with self.create(units="scores", precision="fp32", codebook=codebook) as writer:
             writer.put({"classes": classes, "out_of_fold_labels": held_out.labels})
             writer.put(classifier.arrays, "classifier/")
             writer.put(held_out.probabilities, "out_of_fold/")

@@ -18,8 +18,9 @@ from storage.keys import content_digests, derive_key
 from storage.media import content_files, find_videos, stem
 from tasks.catalog import BUILTIN_SIZE, DINOV2
 from tasks.depth import DepthStep
+from tasks.parameters import Location, Overrides
 from tasks.progress import Progress
-from tasks.stage import Location, Uncached, plain_errors
+from tasks.stage import Uncached, plain_errors
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class TrainDepth(luigi.Task, metaclass=Uncached):
     people_names = luigi.Parameter(default="", description="only clips named so, as in ido,lena")
     work_dir = Location(default="work", description="where artifacts go (default: work)")
     config = Location(list(PRESETS), default="", description="a preset or a YAML file")
-    set = luigi.Parameter(default="", description='overrides, such as "depth_training.epochs=4"')
+    set = Overrides(default="", description='overrides, such as "depth_training.epochs=4"')
 
     @cached_property
     def settings(self) -> Settings:

@@ -31,7 +31,7 @@ class _Block(nn.Module):
         qkv = self.qkv(self.norm1(tokens)).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2])
         tokens = tokens + self.out(attended.transpose(1, 2).flatten(2))
-        return tokens.add(self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))))
+        return torch.add(tokens, self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))))
 
 
 class Dinov2(nn.Module):

@@ -12,7 +12,7 @@ from storage.datasets.folder import read_folder
 from storage.datasets.hmdb51 import read_hmdb51
 from storage.datasets.manifest import read_manifest
 from storage.datasets.ucf101 import read_ucf101
-from storage.media import VIDEO_SUFFIXES, stem
+from storage.media import is_one_video, stem
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,15 @@ def read_dataset(name: str, location: Path, group_pattern: str | None = None) ->
     """`name` is a key of `NAMED`, or else anything: then `location` says what the dataset is."""
     if name in NAMED:
         dataset = NAMED[name].read(location)
-    elif location.is_dir():
-        dataset = read_folder(location)
-    elif not location.is_file():
+    elif not location.exists():
         raise Depth2ActionError(
             f"--dataset {name} is not a folder, a CSV manifest or one of: {', '.join(NAMED)}"
         )
-    elif location.suffix.lower() in VIDEO_SUFFIXES:
+    elif is_one_video(location):
         untrainable = f"{location} is one video. Training needs class folders or a manifest."
         dataset = Dataset([Clip(location.name, str(location))], untrainable=untrainable)
     else:
-        dataset = read_manifest(location)
+        dataset = read_folder(location) if location.is_dir() else read_manifest(location)
     return _regroup(dataset, group_pattern) if group_pattern else dataset
 
 

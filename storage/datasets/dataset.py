@@ -33,6 +33,7 @@ class Dataset:
     splits: Sequence[Split] = ()
     official: bool = False
     untrainable: str = ""
+    notes: Sequence[str] = ()
 
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,7 +83,7 @@ def _draw_room(rng: np.random.Generator) -> np.ndarray:
     wall, floor = rng.uniform(170, 235, 3), rng.uniform(70, 150, 3)
     image = np.full((_HEIGHT, _WIDTH, 3), 240, np.uint8)
 
-    def fill(corners: list[tuple[float, float, float]], colour: np.ndarray) -> None:
+    def fill(corners: Sequence[tuple[float, float, float]], colour: np.ndarray) -> None:
         outline = np.array([_project(*corner) for corner in corners])
         cv2.fillConvexPoly(image, outline, colour.tolist(), cv2.LINE_AA)
 

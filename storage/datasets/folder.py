@@ -4,7 +4,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError, some
 from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
-from storage.media import VIDEO_SUFFIXES, find_videos
+from storage.media import VIDEO_SUFFIXES, find_videos, subfolders
 
 
 def read_folder(root: Path) -> Dataset:
@@ -30,4 +30,8 @@ def read_folder(root: Path) -> Dataset:
         return Dataset(clips, untrainable=f"Under neither train nor test in {root}: {some(strays)}")
     if loose := [clip.name for clip in clips if not clip.label]:
         return Dataset(clips, untrainable=f"In no class folder in {root}: {some(loose)}")
-    return Dataset(clips, split_by_side(sides) if sided else ())
+    used = {root.joinpath(*parts[: level + 1]) for parts in paths}
+    parents = sorted({folder.parent for folder in used})
+    empty = [f.relative_to(root) for p in parents for f in subfolders(p) if f not in used]
+    notes = [f"Left out, as they hold no video of a known type: {some(empty)}"] * bool(empty)
+    return Dataset(clips, split_by_side(sides) if sided else (), notes=notes)

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import read_video
 from pipeline.cli import main
-from tests.support import results_folder
+from tests.support import moving_shape, results_folder, write_video
 
 
 @pytest.fixture
@@ -101,6 +101,9 @@ def test_inspect_shows_a_videos_stages_side_by_side(finished, command):
     assert cv2.imread("bar3.png").shape[1] == 5 * 64 + 4 * 4
     command("inspect", "test/bar/bar3.avi", "-o", "stages.mp4", *finished.flags())
     assert len(read_video("stages.mp4")) == 7
+    write_video(Path("new/bar3.avi"), moving_shape(0, shape=(32, 32)))
+    command("inspect", "new/bar3.avi", *finished.flags())
+    assert cv2.imread("bar3.png").shape[1] == 5 * 32 + 4 * 4
     assert "has no video bar9" in command("inspect", "bar9", *finished.flags(), code=1)
 
 

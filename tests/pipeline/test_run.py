@@ -88,6 +88,8 @@ def test_what_has_no_work_to_do_imports_no_heavy_library(finished, command):
         (["RunDataset"], {"dataset": "hmdb51"}, "Download hmdb51_org.rar"),
         (["RunDataset"], {"dataset": "hmdb"}, "one of: hmdb51, ucf101"),
         (["EstimateDepth", "--shard", "2"], {}, "from 0 to 1"),
+        (["EstimateDepth", "--shard", "x"], {}, "take one number"),
+        (["RunDataset", "--set", "seed=1"], {"overrides": "stdn.window=0"}, "Bad value 0"),
         (["TrainSvm", "--stream", "rgb"], {}, "one of: depth-spatial, depth-temporal"),
         (
             ["RunDataset"],

@@ -71,12 +71,13 @@ def test_a_missing_dataset_says_what_to_download_and_where(tmp_path, name):
 
 def test_class_folders(tmp_path):
     touch(tmp_path, "train/a.MP4", "bus/deep/b.mov", "bus/c/1.jpg", "bus/._b.mov", "bus/.DS_Store")
-    touch(tmp_path, "__MACOSX/bus/x.mp4", "notes.txt")
+    touch(tmp_path, "__MACOSX/bus/x.mp4", "notes.txt", "train/a/1.jpg", "car/x.raw")
     (tmp_path / "bus/deep/loop").symlink_to(tmp_path)
     dataset = read_dataset("mine", tmp_path)
     found = [(clip.name, clip.label) for clip in dataset.clips]
     assert found == [("bus/c", "bus"), ("bus/deep/b.mov", "bus"), ("train/a.MP4", "train")]
     assert not dataset.splits
+    assert dataset.notes == ["Left out, as they hold no video of a known type: car"]
     assert "loose.avi" in read_dataset("mine", touch(tmp_path, "loose.avi")).untrainable
 
 

@@ -1,3 +1,5 @@
+import struct
+
 import cv2
 import numpy as np
 import pytest
@@ -65,6 +67,23 @@ def test_a_video_past_a_limit_is_refused_before_its_first_frame(
     path = write_video(tmp_path / "a.avi", [np.zeros((*shape, 3), np.uint8)] * count, fps)
     with pytest.raises(BadVideoError, match=f"past the limit of {reason}"):
         next(decode(str(path), Frames()))
+
+
+def test_frames_that_an_edit_list_hides_are_not_missing(tmp_path):
+    path = write_video(tmp_path / "a.mp4", moving_shape(0, count=90))
+    data = bytearray(path.read_bytes())
+    for box, offset in ((b"mvhd", 20), (b"elst", 12)):  # play one second of the three
+        struct.pack_into(">I", data, data.rindex(box) + offset, 1000)
+    path.write_bytes(data)
+    assert len(read(path)[0]) == 30
+
+
+def test_a_file_whose_second_part_is_zeros_is_cut_short(tmp_path):
+    path = write_video(tmp_path / "a.avi", moving_shape(0, count=90))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 3].ljust(len(data), b"\0"))
+    with pytest.raises(BadVideoError, match=r"only \d+ of 90 frames"):
+        read(path)
 
 
 def test_a_rotated_phone_clip_comes_out_upright(real_data):

@@ -9,6 +9,7 @@ import urllib.request
 from urllib.parse import urlencode
 
 import numpy as np
+import psutil
 import pytest
 
 from storage.artifacts import is_sound
@@ -71,8 +72,8 @@ def test_two_hosts_share_the_shards_through_luigid(project, luigid):
     assert messages == ["4 of 4 videos"] * 4
 
 
-def queue(*options):
-    command = ["squeue", "--noheader", "--array", "--me", "--format=%i %j", *options]
+def queue():
+    command = ["squeue", "--noheader", "--array", "--me", "--format=%i %j"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return [line.split() for line in lines if "depth2action-" in line]
 
@@ -83,15 +84,25 @@ def slurm():
         pytest.skip("needs Slurm: see .ci/start-slurm")
 
 
-def test_slurm_runs_arrays_and_retries_a_killed_job(project, reference, slurm):
+def test_slurm_runs_arrays_and_retries_a_killed_job_and_a_timed_out_one(project, reference, slurm):
     (project.folder / "models").mkdir()
     (project.folder / "models/__init__.py").touch()
     process = project.start(overrides=SLURM)
-    running = wait_for(lambda: [j for j, name in queue("--states=R") if "EstimateDepth" in name])
-    subprocess.run(["scancel", "--signal=KILL", "--full", running[0]], check=True)
+
+    def signal_a_job(stage, number):
+        """Signals the worker of one of this project's jobs, and returns the job's id."""
+        for worker in psutil.process_iter(["cmdline"]):
+            if {stage, str(project.work), "--local-scheduler"} <= set(worker.info["cmdline"] or ()):
+                variables = worker.environ()
+                worker.send_signal(number)
+                return "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**variables)
+
+    killed = wait_for(lambda: signal_a_job("EstimateDepth", signal.SIGKILL))
+    hung = wait_for(lambda: signal_a_job("ExtractFeatures", signal.SIGSTOP))
+    subprocess.run(["scontrol", "update", f"JobId={hung}", "EndTime=now+2"], check=True)
     run = finish(process)
-    assert "_" in running[0]
-    assert f"Slurm job {running[0]} died" in run.stderr
+    for job in (killed, hung):
+        assert f"Slurm job {job} died, timed out" in run.stderr
     np.testing.assert_allclose(scores_of(run), scores_of(reference[1]), atol=1e-3)
     assert not list(project.work.glob("failures/*"))
 
@@ -111,5 +122,5 @@ def test_ctrl_c_cancels_the_jobs(project, slurm):
     )
     wait_for(queue)
     process.send_signal(signal.SIGINT)
-    assert "Cancelled 2 Slurm jobs" in finish(process, ok=False).stderr
+    assert "Cancelled the Slurm jobs" in finish(process, ok=False).stderr
     wait_for(lambda: not queue(), seconds=20)

@@ -98,3 +98,13 @@ def test_damaged_artifacts_are_named_and_rebuilt(finished, reference):
     assert written["motion"] == written["features"] == ["bar1"]
     assert results_folder(run).name == results_folder(reference[1]).name
     np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
+
+
+def test_a_codebook_that_came_out_differently_replaces_what_used_the_old(finished):
+    with h5py.File(next(finished.work.glob("codebooks/mdmm-*")), "r+") as file:
+        file["centers"][...] = file["centers"][()][::-1]
+    shutil.rmtree(finished.work / "results")
+    before = finished.stamps()
+    assert "a codebook since replaced" in finished.luigi().stderr
+    written = finished.written_since(before)
+    assert {stage: len(names) for stage, names in written.items()} == {"encodings": 1, "svms": 1}

@@ -12,8 +12,16 @@ from functools import partial
 import numpy as np
 import pytest
 
-from storage.artifacts import is_sound
-from tests.support import finish, results_of, scores_of, wait_for
+from storage.artifacts import count_rows, is_sound
+from tests.support import (
+    Project,
+    finish,
+    moving_shape,
+    results_of,
+    scores_of,
+    wait_for,
+    write_video,
+)
 
 KILLS = 30
 
@@ -73,7 +81,7 @@ def test_a_failed_write_is_the_machines_fault_and_status_gives_the_rerun(project
 @pytest.fixture
 def small_disk(project):
     project.work.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", project.work]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", project.work]
     if subprocess.run(mount, capture_output=True, check=False).returncode:
         pytest.skip("can't mount a small disk")
     yield project.work / "filler"
@@ -112,3 +120,36 @@ def test_bad_videos_are_named_and_do_not_stop_the_rest(finished, reference):
         assert f"{video}: {reason}" in run.stdout
     assert "on 2 test videos" in run.stdout
     np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
+
+
+def test_empty_files_neither_join_groups_nor_sink_a_fold(finished):
+    rows = [f"{path},{path.parent.name},p{path.stem[-1]}" for path in finished.clips.glob("*/*/*")]
+    for name, person in (("a", 0), ("b", 1)):
+        (finished.folder / f"{name}.avi").touch()
+        rows.append(f"{name}.avi,bar,p{person}")
+    (finished.folder / "c.avi").write_text("no video, and alone in its fold")
+    (finished.folder / "list.csv").write_text(
+        "\n".join(["path,label,group", *rows, "c.avi,bar,p9"])
+    )
+    results = results_of(finished.luigi(dataset="list.csv", overrides="data.max_skipped=0.3"))
+    assert [split["test_videos"] for split in results["splits"]] == [2] * 4
+    assert "no usable test video" in results["notes"][0]
+
+
+def test_a_lack_of_memory_is_never_blamed_on_the_video(tmp_path):
+    project = Project(tmp_path)
+    write_video(project.clips / "4k.mp4", moving_shape(0, count=3, shape=(2160, 3840)))
+    script = (
+        "import luigi.cmdline, psutil, resource, sys, pipeline, storage.frames, storage.video\n"
+        "limit = psutil.Process().memory_info().vms + int(sys.argv[1]) * 2**20\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (limit, limit))\n"
+        "luigi.cmdline.luigi_run(sys.argv[2:])"
+    )
+    for spare_megabytes in (30, 60, 100, 150):
+        words = [spare_megabytes, "--module", "pipeline", "ExtractFrames", *project.flags()]
+        process = project.popen(["python", "-c", script, *words])
+        process.communicate()
+        assert process.returncode or spare_megabytes > 30
+        assert not list(project.work.glob("skipped/*/*"))
+    project.luigi("ExtractFrames")
+    assert count_rows(next(project.work.glob("frames/*/*.h5")), "seconds") == 3
