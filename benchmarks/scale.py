@@ -134,7 +134,7 @@ def fits(folder: Path, lists: Path) -> None:
     for video in run.job.videos:
         with step.create(video) as writer:
             for name, shape in shapes.items():
-                mean = means.setdefault((video.label, name), 0.2 * rng.normal(size=shape))
+                mean = means.setdefault((video.label, name), 0.6 * rng.normal(size=shape))
                 writer.append(name, (mean + rng.normal(-0.8, 1, shape)).clip(0).astype(np.float16))
         for other in others:
             other.folder.mkdir(exist_ok=True)

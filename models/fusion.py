@@ -13,25 +13,54 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
-def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The factor on the scores whose softmax best predicts `labels`.
+def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Cross-entropy of the scores' softmax.
 
     As in Platt scaling, the targets fall just short of certain, so that a few videos that are all
     right do not give infinite confidence.
     """
-    from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 
     count, classes = scores.shape
-    if not count:
-        return _UNCALIBRATED
     targets = np.full(scores.shape, 1 / (count + 2) / (classes - 1))
     targets[np.arange(count), labels] = (count + 1) / (count + 2)
+    return float(-(targets * log_softmax(scores, axis=1)).sum())
 
-    def loss(log_factor: float) -> float:
-        return float(-(targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum())
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 6), method="bounded").x))
+def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The factor on the scores whose softmax best predicts `labels`."""
+    from scipy.optimize import minimize_scalar
+
+    if not len(labels):
+        return _UNCALIBRATED
+    best = minimize_scalar(lambda x: _loss(np.exp(x) * scores, labels), bounds=(-3, 6))
+    return float(np.exp(best.x))
+
+
+def fit_stream_weights(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """The weights under which `fuse_streams` best predicts `labels`.
+
+    A weak prior keeps them near equal when there are few videos to go by.
+    """
+    from scipy.optimize import minimize
+
+    count, scores = len(probabilities), _scores(probabilities)
+    if count == 1 or not len(labels):
+        return np.full(count, 1 / count)
+
+    def loss(shift: np.ndarray) -> float:
+        return _loss(mix(scores, np.exp(shift) / count), labels) + float(shift @ shift)
+
+    return np.asarray(np.exp(minimize(loss, np.zeros(count), bounds=[(-6, 3)] * count).x) / count)
+
+
+def fuse_streams(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """The softmax of the weighted sum of the streams' calibrated scores."""
+    return softmax(mix(_scores(probabilities), weights))
+
+
+def _scores(probabilities: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.log(np.maximum(each, 1e-30, dtype=np.float64)) for each in probabilities]
 
 
 def fit_mixture(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:

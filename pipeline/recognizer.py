@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.fusion import spread
+from models.fusion import fuse_streams, spread
 from storage.artifacts import read_arrays
 from storage.datasets.dataset import Clip
 from storage.keys import content_digests
@@ -169,8 +169,11 @@ class Recognizer:
         return predictions
 
     def _probabilities(self, model: SplitModel, activations: Activations) -> np.ndarray:
-        rule, total = self.settings.fusion.descriptors, np.zeros((1, len(model.classes)))
-        for name, described in self._describe(model, activations).items():
-            stream, rows = model.streams[name], {k: row[None] for k, row in described.items()}
-            total += stream.weight * stream.classifier.probabilities(rows, rule)
-        return np.asarray(spread(total, model.classes, self.classes)[0])
+        each = [
+            model.streams[name].classifier.probabilities(
+                {key: row[None] for key, row in described.items()}, self.settings.fusion.descriptors
+            )
+            for name, described in self._describe(model, activations).items()
+        ]
+        fused = fuse_streams(each, np.array([stream.weight for stream in model.streams.values()]))
+        return np.asarray(spread(fused, model.classes, self.classes)[0])

@@ -42,8 +42,9 @@ def show_status(flags: Flags, *, verify: bool) -> None:
         sizes = [size for size in map(finished_size, files) if size]
         count.update(done=len(sizes), freed=len(files) - len(sizes), bytes=sum(sizes))
     failures = []
-    for part in goal.walk(unfinished_only=True):
-        left = part.remaining()
+    with job.workspace.snapshot():
+        unfinished = {part: part.remaining() for part in goal.walk(unfinished_only=True)}
+    for part, left in unfinished.items():
         reason = read_failure(part.failure_file)
         counts[part.task_family].update({"failed" if reason else "waiting": left, "freed": -left})
         if reason:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from models.classifier import RULES
-from models.fusion import fit_mixture, mix, spread
+from models.fusion import fit_stream_weights, fuse_streams, spread
 from storage.artifacts import FORMAT_VERSION, create, finished_size
 from storage.atomic import write_json, write_text
 from storage.keys import derive_key
@@ -103,16 +103,15 @@ class Evaluate(Stage):
             codebooks[name] = svm.sibling(FitCodebook).read(encodings, svm)
             trained, classifiers[name], held_out[name] = svm.read()
             descriptors = encodings.read(videos)
-            streams[name] = {
-                rule: spread(classifiers[name].probabilities(descriptors, rule), trained, classes)
-                for rule in RULES
-            }
+            streams[name] = {r: classifiers[name].probabilities(descriptors, r) for r in RULES}
         labels = held_out[fused[0]].labels
         weights = {
-            rule: fit_mixture([held_out[name].probabilities[rule] for name in fused], labels)
+            rule: fit_stream_weights([held_out[name].probabilities[rule] for name in fused], labels)
             for rule in RULES
         }
-        mixed: ByRule = {r: mix([streams[name][r] for name in fused], weights[r]) for r in RULES}
+        mixed: ByRule = {r: fuse_streams([streams[n][r] for n in fused], weights[r]) for r in RULES}
+        for by_rule in (mixed, *streams.values()):
+            by_rule.update({rule: spread(p, trained, classes) for rule, p in by_rule.items()})
         shares = dict(zip(fused, weights[headline].tolist(), strict=True))
 
         truth = np.array([classes.index(video.label) for video in videos])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import luigi
 from luigi.task_register import Register
@@ -57,8 +57,7 @@ class ShardedStage(Stage):
         return sum(map(len, self._todo().values()))
 
     def check(self) -> None:
-        goal = Register.get_task_cls(self.needed_by or self.task_family)
-        if not issubclass(goal, ShardedStage) and self.previous:
+        if not issubclass(self._goal(), ShardedStage) and self.previous:
             self.job.check_trainable()  # before hours go into a run that can't be scored
 
     def work(self, advance: Callable[[], None]) -> None:
@@ -104,9 +103,15 @@ class ShardedStage(Stage):
         assert self.shard is not None
         return self.job.usable(self.job.shards[self.shard])
 
+    def _goal(self) -> Any:
+        """The stage for whose sake this one runs: one with `steps`."""
+        return Register.get_task_cls(self.needed_by or self.task_family)
+
     def _todo(self) -> dict[Step, list[Video]]:
-        goals = Register.get_task_cls(self.needed_by or self.task_family).steps(self.job.workspace)
-        work = outstanding(goals, self._videos())
+        workspace, goal = self.job.workspace, self._goal()
+        work = workspace.look(
+            (goal, self.shard), lambda: outstanding(goal.steps(workspace), self._videos())
+        )
         return {step: videos for step, videos in work.items() if step.stage == self.folder}
 
     def _ledger(self, step: Step) -> str:

@@ -116,7 +116,8 @@ class Stage(luigi.Task, metaclass=Uncached):
     def requires(self) -> list["Stage"]:
         with plain_errors():
             if self.is_root:
-                self.job.workspace.once(preflight, lambda: preflight(self))
+                with self.job.workspace.snapshot():
+                    self.job.workspace.once(preflight, lambda: preflight(self))
             if self.is_part:
                 return self.inputs()
             if not self.job.settings.slurm.enabled:

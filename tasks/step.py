@@ -87,7 +87,9 @@ class Step(ABC):
         return {name: attributes[name] for name in ("units", "precision")}
 
     def lacking(self, videos: Iterable[Video]) -> list[Video]:
-        folder = self.folder
+        folder = str(self.folder)
+        if not self.folder.is_dir():
+            return list(videos)
         return [video for video in videos if not artifacts.finished_size(f"{folder}/{video.file}")]
 
 
@@ -96,15 +98,12 @@ def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, li
 
     An artifact is wanted only on the way to a missing one, so deleted frames stay deleted.
     """
-    work: dict[Step, dict[Video, None]] = {}
-
-    def want(step: Step, wanted: Sequence[Video]) -> None:
-        if lacking := step.lacking(wanted):
+    wanted = {goal: {video.file: video for video in videos} for goal in goals}
+    work = {}
+    while wanted:
+        step = max(wanted, key=lambda step: len(step.recipe))  # the latest: all its users are known
+        if lacking := step.lacking(wanted.pop(step).values()):
+            work[step] = lacking
             if step.upstream:
-                want(step.upstream, lacking)
-            work.setdefault(step, {}).update(dict.fromkeys(lacking))
-
-    for goal in goals:
-        want(goal, videos)
-    order = sorted(work, key=lambda step: len(step.recipe))
-    return {step: list(work[step]) for step in order}
+                wanted.setdefault(step.upstream, {}).update((v.file, v) for v in lacking)
+    return dict(reversed(work.items()))

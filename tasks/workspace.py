@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -48,13 +49,23 @@ class Workspace:
     dataset: str = ""  # where the videos lie, recorded so that `clean` can tell datasets apart
     share: Share = field(default_factory=Share)
     _kept: dict[Hashable, Any] = field(default_factory=dict)
+    _seen: dict[Hashable, Any] | None = None
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returned the first time: a step, say, or a loaded network."""
-        if key not in self._kept:
-            self._kept[key] = make()
-        kept: T = self._kept[key]
-        return kept
+        return _remembered(self._kept, key, make)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within this block, in which no work may be done, `look` reads the disk once."""
+        self._seen = {}
+        try:
+            yield
+        finally:
+            self._seen = None
+
+    def look(self, key: Hashable, read: Callable[[], T]) -> T:
+        return read() if self._seen is None else _remembered(self._seen, key, read)
 
     def runtime(self, precision: Precision) -> "Runtime":
         from models.runtime import choose_runtime
@@ -86,3 +97,10 @@ class Workspace:
         if not video.file:
             return "the file is missing"
         return str(json.loads(self.skip_file(video).read_bytes())["reason"])
+
+
+def _remembered(memory: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:
+    if key not in memory:
+        memory[key] = make()
+    value: T = memory[key]
+    return value

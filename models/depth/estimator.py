@@ -48,7 +48,8 @@ def bounded_depth(inverse: Tensor) -> Tensor:
     inverse = inverse.clamp(min=0)
     near = inverse.flatten(1).quantile(_NEAR_QUANTILE, dim=1)
     near = torch.maximum(near, inverse.amax(dim=(1, 2)) / 100).clamp(min=1e-30)
-    return torch.reciprocal(inverse / near[:, None, None] + 0.1)
+    depth: Tensor = 1 / (inverse / near[:, None, None] + 0.1)
+    return depth
 
 
 def prepare(

@@ -7,7 +7,7 @@ from sklearn.svm import LinearSVC
 from models.classifier import RULES, train_classifier
 from models.encoding import unit
 from models.folds import assign_folds, join_groups
-from models.fusion import fit_mixture, fit_sharpness, softmax
+from models.fusion import fit_mixture, fit_sharpness, fit_stream_weights, fuse_streams, softmax
 from models.metrics import confusion_matrix, depth_errors, mean_class_accuracy, wilson_interval
 from models.svm import combine, gram_matrix, solve_svm
 
@@ -71,6 +71,10 @@ def test_sharpness_and_mixture_recover_what_made_the_labels():
 
     assert fit_sharpness(first, draw(softmax(3 * first))) == pytest.approx(3, rel=0.1)
     parts = [softmax(3 * first), softmax(3 * second)]
+    product = parts[0] ** 0.4 * parts[1] ** 0.9
+    product /= product.sum(1, keepdims=True)
+    np.testing.assert_allclose(fuse_streams(parts, np.array([0.4, 0.9])), product)
+    np.testing.assert_allclose(fit_stream_weights(parts, draw(product)), [0.4, 0.9], rtol=0.1)
     np.testing.assert_allclose(
         fit_mixture(parts, draw(0.3 * parts[0] + 0.7 * parts[1])), [0.3, 0.7]
     )
