@@ -87,7 +87,8 @@ def slurm():
 def test_slurm_runs_arrays_and_retries_a_killed_job_and_a_timed_out_one(project, reference, slurm):
     (project.folder / "models").mkdir()
     (project.folder / "models/__init__.py").touch()
-    process = project.start(overrides=SLURM)
+    # With a longer limit, submitit would take the early end below for pre-emption, and requeue.
+    process = project.start(overrides=f"{SLURM} slurm.network.minutes=9")
 
     def signal_a_job(stage, number):
         """Signals the worker of one of this project's jobs, and returns the job's id."""
