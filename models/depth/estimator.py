@@ -48,8 +48,7 @@ def bounded_depth(inverse: Tensor) -> Tensor:
     inverse = inverse.clamp(min=0)
     near = inverse.flatten(1).quantile(_NEAR_QUANTILE, dim=1)
     near = torch.maximum(near, inverse.amax(dim=(1, 2)) / 100).clamp(min=1e-30)
-    depth: Tensor = 1 / (inverse / near[:, None, None] + 0.1)
-    return depth
+    return torch.reciprocal(inverse / near[:, None, None] + 0.1)
 
 
 def prepare(
@@ -64,4 +63,4 @@ def prepare(
         images = images.float()
     images = functional.interpolate(images, shape, mode="bicubic", antialias=True)
     center, spread = 255 * torch.tensor([mean, std], device=images.device)[..., None, None]
-    return (images.float().clamp(0, 255) - center) / spread
+    return torch.div(images.float().clamp(0, 255) - center, spread)
