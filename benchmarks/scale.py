@@ -8,68 +8,25 @@ python -m benchmarks.scale length --video CLIP
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
 
-import cv2
-import numpy as np
-
-from pipeline import ExtractFeatures, RunDataset, read_video
+from benchmarks.harness import (
+    BUILTIN,
+    FIT_STAGES,
+    VIDEO_STAGES,
+    luigi,
+    measure,
+    stand_in_features,
+    stand_in_videos,
+    write_clip,
+)
+from pipeline import RunDataset, read_video
 from storage import artifacts
 from storage.datasets.dataset import read_lines
-from tasks.features import FeaturesStep
 from tasks.job import Flags
 
-_BUILTIN = "depth.model=builtin"
-_VIDEO_STAGES = (
-    "ExtractFrames",
-    "EstimateDepth",
-    "NormalizeDepth",
-    "ComputeMotionMaps",
-    "ExtractFeatures",
-)
 _LINKS_PER_FILE = 50_000  # ext4 allows 65,000
-
-
-class Cost(NamedTuple):
-    seconds: float
-    peak_gb: float
-
-
-def measure(folder: Path, *words: str) -> Cost:
-    """Run one of our commands in `folder`, under a small parent whose memory does not count."""
-    parent = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [
-        sys.executable,
-        "-c",
-        parent,
-        str(Path(sys.executable).with_name(words[0])),
-        *words[1:],
-    ]
-    start = time.perf_counter()
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if run.returncode:
-        sys.exit(run.stderr)
-    return Cost(time.perf_counter() - start, int(run.stdout) * 1024 / 1e9)
-
-
-def luigi(folder: Path, task: str, *flags: str) -> Cost:
-    return measure(folder, "luigi", "--module", "pipeline", task, *flags)
-
-
-def write_clip(path: Path, frames: np.ndarray, count: int) -> None:
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, frames.shape[2:0:-1])
-    for frame in islice(cycle(frames), count):
-        writer.write(frame)
-    writer.release()
 
 
 def stand_in_ucf101(folder: Path, lists: Path, copies: int) -> RunDataset:
@@ -82,13 +39,8 @@ def stand_in_ucf101(folder: Path, lists: Path, copies: int) -> RunDataset:
         listed = [name.replace(".avi", f"{n}.avi") for name in listed for n in range(copies)]
         (root / "lists" / path.name).write_text("\n".join(listed))
         names.update(listed)
-    write_clip(folder / "tiny.avi", np.zeros((1, 32, 32, 3), np.uint8), 2)
-    tiny = (folder / "tiny.avi").read_bytes()
-    for name in names:
-        (root / name).parent.mkdir(exist_ok=True)
-        (root / name).write_bytes(tiny + name.encode())
-    time.sleep(2)  # or the newest files would be read again by every command
-    return RunDataset(**Flags("ucf101", str(root), str(folder / "work"), set=_BUILTIN)._asdict())
+    stand_in_videos(root, names)
+    return RunDataset(**Flags("ucf101", str(root), str(folder / "work"), set=BUILTIN)._asdict())
 
 
 def pretend_finished(folder: Path, run: RunDataset) -> None:
@@ -100,7 +52,7 @@ def pretend_finished(folder: Path, run: RunDataset) -> None:
                 pass
         path.parent.mkdir(parents=True, exist_ok=True)
         os.link(template, path)
-    tiny = f"{_BUILTIN} depth.size=28 features.frames=1 streams.depth-temporal.source=depth"
+    tiny = f"{BUILTIN} depth.size=28 features.frames=1 streams.depth-temporal.source=depth"
     luigi(folder.parent, "RunDataset", "--dataset", "demo", "--set", tiny)
     for path in paths:
         if path.suffix != ".h5":
@@ -108,7 +60,7 @@ def pretend_finished(folder: Path, run: RunDataset) -> None:
 
 
 def scheduling(base: Path, lists: Path) -> None:
-    flags = "--dataset", "ucf101", "--set", _BUILTIN
+    flags = "--dataset", "ucf101", "--set", BUILTIN
     print("videos   first scheduling  scheduling  status, new  finished rerun  status, finished")
     for copies in (1, 10):
         folder = base / f"times{copies}"
@@ -124,23 +76,10 @@ def scheduling(base: Path, lists: Path) -> None:
 
 
 def fits(folder: Path, lists: Path) -> None:
-    """One split and stream, on random features of one image a video that depend on its class."""
-    run = stand_in_ucf101(folder, lists, 1)
-    rng = np.random.default_rng(0)
-    step = FeaturesStep.of(run.job.workspace, run.job.settings.streams["depth-spatial"])
-    others = [s for s in ExtractFeatures.steps(run.job.workspace) if s is not step]
-    shapes = {"fc6": (1, 4096), "conv5": (1, 512, 7, 7)}
-    means: dict[tuple[str, str], np.ndarray] = {}
-    for video in run.job.videos:
-        with step.create(video) as writer:
-            for name, shape in shapes.items():
-                mean = means.setdefault((video.label, name), 0.6 * rng.normal(size=shape))
-                writer.append(name, (mean + rng.normal(-0.8, 1, shape)).clip(0).astype(np.float16))
-        for other in others:
-            other.folder.mkdir(exist_ok=True)
-            os.link(step.path(video), other.path(video))
-    flags = "--dataset", "ucf101", "--set", _BUILTIN, "--split", "1", "--stream", "depth-spatial"
-    for task in ("FitCodebook", "EncodeVideos", "TrainSvm"):
+    """One split and stream, on random features of one image a video."""
+    stand_in_features(stand_in_ucf101(folder, lists, 1), images=1)
+    flags = "--dataset", "ucf101", "--set", BUILTIN, "--split", "1", "--stream", "depth-spatial"
+    for task in FIT_STAGES:
         cost = luigi(folder, task, *flags)
         print(f"{task:<13} {cost.seconds:6.0f} s {cost.peak_gb:6.2f} GB", flush=True)
 
@@ -151,8 +90,8 @@ def length(folder: Path, video: Path) -> None:
     for minutes in (1, 10):
         write_clip(folder / f"{minutes}.mp4", frames, minutes * 60 * 30)
     print("peak memory        1 minute  10 minutes")
-    for stage in _VIDEO_STAGES:
-        options = "--set", f"{_BUILTIN} depth.size=28 run.batch_size=8"
+    for stage in VIDEO_STAGES:
+        options = "--set", f"{BUILTIN} depth.size=28 run.batch_size=8"
         costs = [luigi(folder, stage, "--dataset", f"{n}.mp4", *options) for n in (1, 10)]
         print(f"{stage:<17}", *(f"{cost.peak_gb * 1000:6.0f} MB" for cost in costs), flush=True)
 

@@ -16,8 +16,11 @@ class DamagedArtifactError(Depth2ActionError):
     """An HDF5 file that has to be made again."""
 
     def __init__(self, path: Path, problem: str = "is missing or damaged") -> None:
-        super().__init__(f"{path} {problem}")
+        super().__init__(path, problem)
         self.path = path
+
+    def __str__(self) -> str:
+        return "{} {}".format(*self.args)
 
 
 def some(items: Iterable[object], *, most: int = 5, separator: str = ", ") -> str:

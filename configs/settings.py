@@ -24,7 +24,7 @@ def _as_list(value: object) -> object:
 
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Source = Literal["depth", "mdmm", "difference"]
+Source = Literal["depth", "mdmm", "difference", "moments"]
 DescriptorFusion = Literal["fc6", "conv5", "early", "late"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=28, le=2160)]

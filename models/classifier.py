@@ -1,14 +1,16 @@
 """A stream's classifier under each way of fusing its fc6 and conv5 descriptors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from configs.settings import DescriptorFusion
 from models.fusion import fit_mixture, fit_sharpness, mix, softmax
-from models.svm import combine, gram_matrix, solve_svm
+from models.halves import widen
+from models.svm import Mapper, combine, gram_matrix, solve_svm
 
 RULES: tuple[DescriptorFusion, ...] = get_args(DescriptorFusion)
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
@@ -32,8 +34,7 @@ class Classifier:
             ]
             return mix(parts, self.arrays["late/weights"])
         scores = self.arrays[f"{rule}/bias"] + sum(
-            descriptors[name].astype(np.float32) @ self.arrays[f"{rule}/{name}"]
-            for name in _SVM_INPUTS[rule]
+            widen(descriptors[name]) @ self.arrays[f"{rule}/{name}"] for name in _SVM_INPUTS[rule]
         )
         return softmax(self.arrays[f"{rule}/sharpness"] * scores)
 
@@ -51,19 +52,24 @@ class OutOfFold:
 
 
 def train_classifier(
-    descriptors: Descriptors, labels: np.ndarray, folds: np.ndarray, c: float
+    descriptors: Descriptors,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    c: float,
+    map_classes: Mapper = map,
 ) -> tuple[Classifier, OutOfFold]:
     """`labels` count from 0 with no gaps. `folds` serve calibration and the late weights."""
     classes = int(labels.max()) + 1
+    solve = partial(solve_svm, classes=classes, c=c, map_classes=map_classes)
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
     arrays: dict[str, np.ndarray] = {}
     probabilities = {}
     for rule, inputs in _SVM_INPUTS.items():
         gram = grams[inputs[0]] if len(inputs) == 1 else np.add(*(grams[n] for n in inputs))
-        scores, scored = _out_of_fold_scores(gram, labels, folds, classes, c)
+        scores, scored = _out_of_fold_scores(gram, labels, folds, solve)
         sharpness = fit_sharpness(scores[scored], labels[scored])
         probabilities[rule] = softmax(sharpness * scores[scored])
-        coefficients = solve_svm(gram, labels, classes, c)
+        coefficients = solve(gram, labels)
         arrays |= {f"{rule}/{name}": combine(descriptors[name], coefficients) for name in inputs}
         arrays[f"{rule}/bias"] = coefficients.sum(axis=0)
         arrays[f"{rule}/sharpness"] = np.array(sharpness)
@@ -75,15 +81,20 @@ def train_classifier(
 
 
 def _out_of_fold_scores(
-    gram: np.ndarray, labels: np.ndarray, folds: np.ndarray, classes: int, c: float
+    gram: np.ndarray,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    scores = np.full((len(labels), classes), -1.0)  # what an SVM with no positives would say
+    scores = np.full(
+        (len(labels), labels.max() + 1), -1.0
+    )  # what an SVM with no positives would say
     scored = np.zeros(len(labels), bool)
     for fold in np.unique(folds):
         held, kept = folds == fold, folds != fold
         seen = np.unique(labels[kept])
         if len(seen) > 1:
-            coefficients = solve_svm(gram[np.ix_(kept, kept)], labels[kept], classes, c)
+            coefficients = solve(gram[np.ix_(kept, kept)], labels[kept])
             scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
             scored |= held & np.isin(labels, seen)
         if scored.sum() >= _ENOUGH_HELD_OUT:

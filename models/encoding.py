@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs import settings
+from models.halves import to_half, widen
 
 _PYRAMID = (6, 3, 2, 1)
 DESCRIPTORS_PER_IMAGE = sum(side * side for side in _PYRAMID)
@@ -18,10 +19,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def latent_concepts(conv5: np.ndarray) -> np.ndarray:
     """Max-pool (images, channels, height, width) over a pyramid: (images * 50, channels)."""
-    cells = np.ascontiguousarray(conv5.transpose(2, 3, 0, 1)).astype(np.float32)
+    # Activations are not negative, so their bits sort as they do, and NumPy is quicker on those.
+    bits = np.asarray(conv5, np.float16).view(np.int16)
+    cells = np.ascontiguousarray(bits.transpose(2, 3, 0, 1))
     levels = [_pool(_pool(cells, side).swapaxes(0, 1), side).swapaxes(0, 1) for side in _PYRAMID]
     pooled = np.concatenate([level.reshape(-1, *conv5.shape[:2]) for level in levels])
-    return pooled.swapaxes(0, 1).reshape(-1, conv5.shape[1])
+    return widen(pooled.swapaxes(0, 1).reshape(-1, conv5.shape[1]).view(np.float16))
 
 
 def _pool(cells: np.ndarray, bins: int) -> np.ndarray:
@@ -44,20 +47,19 @@ class Codebook:
 
     def vlad(self, concepts: np.ndarray, neighbors: int) -> np.ndarray:
         """Sum each centre's residuals, from the descriptors that have it among their nearest."""
-        points = (concepts - self.mean) @ self.projection
-        distances = (self.centers**2).sum(axis=1) - 2 * points @ self.centers.T
+        points = concepts @ self.projection - self.mean @ self.projection
+        distances = points @ (-2 * self.centers.T) + (self.centers**2).sum(axis=1)
         count = min(neighbors, len(self.centers))
-        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        assigned = np.zeros_like(distances)
-        np.put_along_axis(assigned, nearest, 1, axis=1)
+        farthest = np.partition(distances, count - 1, axis=1)[:, count - 1, None]
+        assigned = (distances <= farthest).astype(np.float32)
         residuals = assigned.T @ points - assigned.sum(axis=0)[:, None] * self.centers
         return unit(unit(residuals).ravel())
 
     def describe(self, fc6: np.ndarray, conv5: np.ndarray, neighbors: int) -> dict[str, np.ndarray]:
         """A video's two descriptors, from a row of activations for each of its images."""
         return {
-            "fc6": unit(fc6.mean(axis=0, dtype=np.float32)).astype(np.float16),
-            "conv5": self.vlad(latent_concepts(conv5), neighbors).astype(np.float16),
+            "fc6": to_half(unit(widen(fc6).mean(axis=0))),
+            "conv5": to_half(self.vlad(latent_concepts(conv5), neighbors)),
         }
 
 
@@ -73,8 +75,10 @@ def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) ->
     floor = 1e-6 * variances[0] + 1e-12  # whitening must not blow up directions with no variance
     projection = (axes / np.sqrt(variances.clip(min=floor))).astype(np.float32)
 
-    points = np.unique(centered @ projection, axis=0)
+    points = centered @ projection
+    as_bytes = points.view(np.dtype((np.void, points[0].nbytes)))
+    points = points[np.unique(as_bytes, return_index=True)[1]]
     count = min(options.centers, max(len(points) // 4, 1))
     with threadpool_limits(1):  # threads add up in any order, and k-means magnifies the rounding
-        kmeans = KMeans(count, init="random", n_init=1, max_iter=30, random_state=seed).fit(points)
+        kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points)
     return Codebook(mean, projection, kmeans.cluster_centers_)

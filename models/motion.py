@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from models.halves import widen
+
 
 def differences(depth: np.ndarray) -> np.ndarray:
     """|next - this| for (frames, height, width) depth, and 0 where either pixel is invalid.
 
     A single frame gives one map of zeros.
     """
-    depth = np.asarray(depth, np.float32)
+    depth = widen(depth)
     if depth.ndim != 3:
         raise ValueError(f"depth must be (frames, height, width), not {depth.shape}")
     if len(depth) == 1:

@@ -1,7 +1,5 @@
 """Run a network over a stream of images, at the device, precision and batching that suit it."""
 
-import ctypes
-import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,10 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from configs.errors import Depth2ActionError
 from configs.settings import Precision
+from models.networks.winograd import use_winograd
 
 Tag = TypeVar("Tag")
 Rows = tuple[np.ndarray, ...]
@@ -38,6 +37,16 @@ class Runtime:
     def lanes(self) -> int:
         """Batches in flight. On a CPU, a batch to each core beats all cores on one batch."""
         return 2 if self.device.type == "cuda" else min(self.cores, _MOST_LANES)
+
+    def adopt(self, network: nn.Module, *, cast: bool) -> nn.Module:
+        """Make `network` fast at inference here. `cast` puts all its weights in our precision."""
+        network.eval().requires_grad_(False).to(self.device, self.dtype if cast else None)
+        if self.device.type == "cpu" and self.precision == "fp32":
+            use_winograd(network)
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
+        return network
 
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:
@@ -63,18 +72,7 @@ def choose_runtime(device: str, precision: Precision, *, cores: int, slot: int =
         has = torch.cpu.get_capabilities()
         chosen = torch.device("cpu")
         fastest = "bf16" if has.get("avx512_bf16") or has.get("amx_bf16") else "fp32"
-    _keep_freed_memory()
     return Runtime(chosen, fastest if precision == "auto" else precision, cores)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**28)
-        mallopt(arena_max, 1)
 
 
 class Batcher:

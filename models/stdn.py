@@ -4,6 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from models.halves import widen
+
 
 def stdn(
     depth: np.ndarray, *, window: int = 16, bands: int = 3, percentile: float = 95
@@ -13,7 +15,7 @@ def stdn(
     Within each `window` of frames and each horizontal band, every frame is scaled so that its
     `percentile` equals that of the whole window.
     """
-    normalized = np.array(depth, dtype=np.float32)
+    normalized = widen(depth)
     if normalized.ndim != 3:
         raise ValueError(f"depth must be (frames, height, width), not {normalized.shape}")
     edges = sorted({band * normalized.shape[1] // bands for band in range(bands + 1)})

@@ -2,33 +2,91 @@
 
 An SVM sees its samples only through their inner products. The rows of the Gram matrix's Cholesky
 factor have the same inner products as the descriptors, and far fewer entries.
+
+Only samples inside the margin decide it, and they are a small share. So LIBLINEAR gets those that a
+quick guess puts there, and again with any that the guess missed: the answer is that of all samples.
 """
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-_JITTER = 1e-5  # duplicate videos make the Gram matrix singular
+from models.halves import widen
+
+Mapper = Callable[[Callable[[int], np.ndarray], Sequence[int]], Iterable[np.ndarray]]
+
+_JITTER = 1e-4  # duplicate videos make the Gram matrix singular, and rounding a little worse
+_TOLERANCE = 0.01  # on a margin
+_SCREENING_STEPS = 20
+_LEEWAY = 0.02
 _BLOCK = 2048
 
 
+def _blocks(descriptors: np.ndarray) -> Iterator[np.ndarray]:
+    return (widen(descriptors[:, i : i + _BLOCK]) for i in range(0, descriptors.shape[1], _BLOCK))
+
+
 def gram_matrix(descriptors: np.ndarray) -> np.ndarray:
-    """All inner products between rows, in float64 from a few columns at a time."""
-    gram = np.zeros((len(descriptors),) * 2)
-    for start in range(0, descriptors.shape[1], _BLOCK):
-        columns = descriptors[:, start : start + _BLOCK].astype(np.float64)
-        gram += columns @ columns.T
-    return gram
+    """All inner products between rows, in float32."""
+    from scipy.linalg.blas import ssyrk
+
+    half = np.zeros((len(descriptors),) * 2, np.float32, order="F")
+    for columns in _blocks(descriptors):
+        half = ssyrk(1, columns.T, beta=1, c=half, trans=1, overwrite_c=True)
+    half[np.diag_indices_from(half)] /= 2
+    return np.add(half, half.T, order="C")
 
 
-def solve_svm(gram: np.ndarray, labels: np.ndarray, classes: int, c: float) -> np.ndarray:
+def solve_svm(
+    gram: np.ndarray, labels: np.ndarray, classes: int, c: float, map_classes: Mapper = map
+) -> np.ndarray:
     """(samples, classes) coefficients: a video x scores (x . samples + 1) @ coefficients.
 
     This is LIBLINEAR's default problem (squared hinge loss), with a bias feature of 1.
     """
+    seen = np.unique(labels)
+    signs = np.where(labels == seen[:, None], np.float32(1), np.float32(-1))
+    likely = _guess_margins(gram, signs, c) < 1 + _LEEWAY
+
+    def against_rest(row: int) -> np.ndarray:
+        chosen, wanted = np.zeros(len(gram), bool), likely[row].copy()
+        wanted[[signs[row].argmin(), signs[row].argmax()]] = True
+        while wanted.any():
+            chosen |= wanted
+            products = gram[chosen]
+            found = _liblinear(products[:, chosen], signs[row, chosen], c)
+            margins = signs[row] * (found.astype(np.float32) @ products + found.sum())
+            wanted = ~chosen & (margins < 1 - _TOLERANCE)
+        coefficients = np.zeros(len(gram))
+        coefficients[chosen] = found
+        return coefficients
+
+    solved = np.zeros((len(gram), classes))
+    solved[:, seen] = np.stack(list(map_classes(against_rest, range(len(seen)))), axis=1)
+    return solved
+
+
+def _guess_margins(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
+    """Roughly each sample's margin in each class's SVM, by a few steps of ADMM on all the duals."""
+    from scipy import linalg
+
+    penalty = float(8 * (gram.diagonal().mean() - gram.mean())) + 0.1
+    system = gram + np.float32(1)
+    system[np.diag_indices(len(gram))] += 1 / (2 * c) + penalty
+    inverse = linalg.inv(system.T, overwrite_a=True, check_finite=False, assume_a="pos")
+    state = np.zeros_like(signs)  # the dual variable where positive, and else the slack
+    for _ in range(_SCREENING_STEPS):
+        duals = signs * ((signs * (1 + penalty * np.abs(state))) @ inverse)
+        state += 1.7 * (duals - state.clip(min=0))
+    return np.asarray(1 - penalty * state)
+
+
+def _liblinear(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
     from liblinear import liblinear, liblinearutil
     from scipy import linalg, sparse
 
     size = len(gram)
-    kernel = gram + 1
+    kernel = np.add(gram, 1, dtype=np.float64)
     kernel[np.diag_indices(size)] += _JITTER
     factor = linalg.cholesky(kernel.T, overwrite_a=True, check_finite=False).T
     lower = np.tri(size, dtype=bool)
@@ -36,16 +94,15 @@ def solve_svm(gram: np.ndarray, labels: np.ndarray, classes: int, c: float) -> n
     rows = sparse.csr_matrix((factor[lower], columns, np.arange(size + 1).cumsum()), lower.shape)
 
     liblinear.liblinear.srand(1)  # it visits samples in the order of C's global generator
-    model = liblinearutil.train(labels.astype(np.float64), rows, f"-s 1 -c {c!r} -e 0.01 -q")
-    seen = model.get_labels()  # in order of first appearance
-    vectors = np.ctypeslib.as_array(model.w, (size, 1 if len(seen) == 2 else len(seen)))
-    weights = np.zeros((size, classes))
-    weights[:, seen] = vectors * [1, -1] if len(seen) == 2 else vectors
-    return np.asarray(linalg.solve_triangular(factor, weights, trans="T", lower=True))
+    options = f"-s 1 -c {c!r} -e {_TOLERANCE} -q"
+    model = liblinearutil.train(signs.astype(np.float64), rows, options)
+    weights = np.ctypeslib.as_array(model.w, (size,)) * model.get_labels()[0]
+    solved = linalg.solve_triangular(factor, weights, trans="T", lower=True, check_finite=False)
+    return np.asarray(solved)
 
 
 def combine(descriptors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Map coefficients back to (dimensions, classes) weights."""
-    starts = range(0, descriptors.shape[1], _BLOCK)
-    blocks = [descriptors[:, i : i + _BLOCK].astype(np.float64).T @ coefficients for i in starts]
-    return np.concatenate(blocks).astype(np.float32)
+    return np.concatenate(
+        [part.T @ coefficients.astype(np.float32) for part in _blocks(descriptors)]
+    )

@@ -10,7 +10,6 @@ import numpy as np
 from configs.errors import BadVideoError
 from configs.loading import settings_from
 from configs.settings import Source, Stream
-from models.maps import evenly_spaced
 from storage.media import content_files
 from tasks.depth import DepthStep
 from tasks.features import FeaturesStep
@@ -76,6 +75,6 @@ def extract_features(
     given = [] if frames is None else [("features.frames", frames)]
     workspace = _workspace(("depth.model", "builtin"), *given)
     step = FeaturesStep.of(workspace, Stream(source=source, network=network))
-    rows = evenly_spaced(range(len(maps)), workspace.settings.features.frames)
-    ((_, fc6, conv5),) = step.activations([(None, step.maps.to_images(maps[rows]))])
+    rows, images = step.images(range(len(maps)), lambda chosen: maps[chosen])
+    ((_, fc6, conv5),) = step.activations([(None, images)])
     return Features(fc6, conv5, rows)

@@ -6,16 +6,19 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from storage.atomic import atomic_path
 
+if TYPE_CHECKING:  # `--help`, `status` and a finished rerun open no artifact
+    import h5py
+
 FORMAT = "depth2action"
 FORMAT_VERSION = 1
+_DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its own
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -49,8 +52,16 @@ class _Sink(io.FileIO):
             self.error = OSError(error.errno, error.strerror, os.path.dirname(str(self.name)))
 
 
+def _deflate(row: np.ndarray) -> bytes:
+    """What HDF5's shuffle and gzip filters would store, several times sooner."""
+    from isal import isal_zlib
+
+    planes = row.ravel().view(np.uint8).reshape(-1, row.itemsize).T
+    return isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+
+
 class Writer:
-    def __init__(self, file: h5py.File, sink: _Sink) -> None:
+    def __init__(self, file: "h5py.File", sink: _Sink) -> None:
         self._file = file
         self._sink = sink
         self._datasets: dict[str, h5py.Dataset] = {}
@@ -61,29 +72,37 @@ class Writer:
             plain = isinstance(value, str | int | float)
             self._file.attrs[name] = value if plain else json.dumps(value, sort_keys=True)
 
-    def append(
-        self, name: str, rows: np.ndarray, *, compress: bool = True, chunk_rows: int = 1
-    ) -> None:
-        """Add `rows` along the first axis of the dataset `name`, creating it at first."""
+    def append(self, name: str, rows: np.ndarray, *, plain_rows: int = 0) -> None:
+        """Add `rows` along the first axis of the dataset `name`, creating it at first.
+
+        Each row is compressed by itself, or else `plain_rows` make a chunk that is not.
+        """
         if name not in self._datasets:
             row_shape = rows.shape[1:]
             self._datasets[name] = self._file.create_dataset(
                 name,
                 shape=(0, *row_shape),
                 maxshape=(None, *row_shape),
-                chunks=(chunk_rows, *row_shape),
+                chunks=(plain_rows or 1, *row_shape),
                 dtype=rows.dtype,
-                fletcher32=True,
-                **({"compression": 1, "shuffle": True} if compress else {}),
+                **({"fletcher32": True} if plain_rows else _DEFLATED),
             )
         dataset = self._datasets[name]
-        start = len(dataset)
-        dataset.resize(start + len(rows), axis=0)
-        dataset[start:] = rows
+        start, *row_shape = dataset.id.shape
+        dataset.id.set_extent((start + len(rows), *row_shape))
+        if rows.shape[1:] != tuple(row_shape) or rows.dtype != dataset.dtype:
+            raise ValueError(f"{name} can't take rows of {rows.dtype} {rows.shape[1:]}")
+        if plain_rows:
+            dataset[start:] = rows
+        else:
+            for index, row in enumerate(rows, start):
+                dataset.id.write_direct_chunk((index, *(0 for _ in row_shape)), _deflate(row))
         self._sink.raise_any_error()
 
     def put(self, arrays: Mapping[str, np.ndarray | float], prefix: str = "") -> None:
         """Store whole arrays and numbers."""
+        import h5py
+
         for name, value in arrays.items():
             array = np.asarray(value)
             if array.dtype.kind == "U":
@@ -96,6 +115,8 @@ class Writer:
 @contextmanager
 def create(path: Path, **attributes: object) -> Iterator[Writer]:
     """Write an artifact. It exists under `path` only once the block has ended without error."""
+    import h5py
+
     with atomic_path(path) as temporary, _Sink(temporary, "w+") as sink:
         try:
             # The 1.10 layout is the oldest with checksums on all its metadata.
@@ -119,7 +140,9 @@ def finished_size(path: str | Path) -> int:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[h5py.File]:
+def _reading(path: Path) -> Iterator["h5py.File"]:
+    import h5py
+
     try:
         with h5py.File(path, "r", locking=False) as file:
             if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
@@ -135,7 +158,9 @@ def _reading(path: Path) -> Iterator[h5py.File]:
         raise DamagedArtifactError(path) from error
 
 
-def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+def _datasets(group: "h5py.Group") -> dict[str, "h5py.Dataset"]:
+    import h5py
+
     names: list[str] = []
     group.visit(names.append)
     return {name: group[name] for name in names if isinstance(group[name], h5py.Dataset)}
@@ -166,6 +191,12 @@ def read_pieces(path: Path, name: str, pieces: Iterable[int | slice]) -> Iterato
         dataset = file[name]
         for piece in pieces:
             yield dataset[piece]
+
+
+def read_random_rows(path: Path, name: str, most: int, rng: np.random.Generator) -> np.ndarray:
+    with _reading(path) as file:
+        dataset = file[name]
+        return np.stack([dataset[row] for row in rng.permutation(len(dataset))[:most]])
 
 
 def count_rows(path: Path, name: str) -> int:

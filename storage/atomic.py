@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 _HOST = re.sub(r"[^\w-]", "-", socket.gethostname())
 _TEMPORARY = re.compile(r"\.(?P<host>[\w-]+)\.(?P<pid>\d{1,9})\.[0-9a-f]{32}\.partial")
 _ABANDONED_SECONDS = 3600
@@ -53,6 +51,8 @@ def leftovers(folder: Path) -> Iterator[Path]:
 
 
 def _has_died(pid: int) -> bool:
+    import psutil
+
     try:
         return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:

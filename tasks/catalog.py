@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from torch import nn
 
     from models.depth.estimator import Estimator
-    from models.runtime import Runtime
 
 BUILTIN_HEAD = Path(models.depth.__file__).with_name("builtin.safetensors")
 BUILTIN_SIZE = 196
 DINOV2 = HubWeights("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
 VGG16 = HubWeights("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
+RESNET18 = HubWeights("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 _USE_BUILTIN = "Or use the estimator that comes with the package: --set depth.model=builtin"
 
 
@@ -35,7 +35,7 @@ class EstimatorEntry:
 @dataclass(frozen=True)
 class NetworkEntry:
     weights: HubWeights
-    load: Callable[[Path, "Runtime"], "nn.Module"]
+    load: Callable[[Path], "nn.Module"]
     size: int
 
 
@@ -51,13 +51,22 @@ def _load_pretrained(folder: Path) -> "Estimator":
     return load_pretrained(folder)
 
 
-def _load_vgg16(folder: Path, runtime: "Runtime") -> "nn.Module":
+def _load_vgg16(folder: Path) -> "nn.Module":
     from models.networks.vgg import load_vgg16
 
-    return load_vgg16(folder, runtime)
+    return load_vgg16(folder)
 
 
-NETWORKS = {"vgg16": NetworkEntry(VGG16, _load_vgg16, size=224)}
+def _load_resnet18(folder: Path) -> "nn.Module":
+    from models.networks.resnet import load_resnet18
+
+    return load_resnet18(folder)
+
+
+NETWORKS = {
+    "vgg16": NetworkEntry(VGG16, _load_vgg16, size=224),
+    "resnet18": NetworkEntry(RESNET18, _load_resnet18, size=224),
+}
 
 
 def find_network(name: str) -> NetworkEntry:

@@ -7,9 +7,11 @@ import numpy as np
 
 from configs.errors import DamagedArtifactError
 from models.encoding import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
-from storage.artifacts import read_arrays, read_attributes
+from models.halves import to_half, widen
+from storage.artifacts import read_arrays, read_attributes, read_random_rows
 from tasks.features import ExtractFeatures
 from tasks.fitted import FittedStage
+from tasks.parallel import on_cores
 from tasks.stage import Stage
 from tasks.step import Step
 from tasks.workspace import Workspace
@@ -19,7 +21,7 @@ class FitCodebook(FittedStage):
     """Fit PCA and k-means to a sample of the training videos' latent concept descriptors."""
 
     folder = "codebooks"
-    version = 1
+    version = 2
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -39,17 +41,22 @@ class FitCodebook(FittedStage):
 
     def fit(self) -> None:
         options, seed = self.job.settings.codebook, self.job.settings.seed
-        rng = np.random.default_rng(seed)
         videos = self.training_videos()
         # Every video has an image, so a large dataset fills the sample from some of its videos.
-        chosen = rng.permutation(len(videos))[: options.samples // DESCRIPTORS_PER_IMAGE]
+        order = np.random.default_rng(seed).permutation(len(videos))
+        chosen = order[: options.samples // DESCRIPTORS_PER_IMAGE]
         each = math.ceil(options.samples / len(chosen))
-        sample = []
-        for index in chosen:
-            conv5 = read_arrays(self.features.path(videos[index]), "conv5")["conv5"]
-            concepts = latent_concepts(conv5)
-            sample.append(rng.permutation(concepts)[:each].copy())
-        codebook = fit_codebook(np.concatenate(sample), options, seed)
+        folder = self.features.folder
+
+        def draw(index: int) -> np.ndarray:
+            """Reads no more of the video's images than its share takes."""
+            rng = np.random.default_rng([seed, index])
+            images = math.ceil(each / DESCRIPTORS_PER_IMAGE)
+            conv5 = read_random_rows(folder / videos[index].file, "conv5", images, rng)
+            return to_half(rng.permutation(latent_concepts(conv5))[:each])
+
+        sample = list(on_cores(draw, chosen.tolist(), self.job.workspace.share.cores, at_once=32))
+        codebook = fit_codebook(widen(np.concatenate(sample)), options, seed)
         with self.create(units="whitened activations", precision="fp32") as writer:
             writer.put(asdict(codebook))
 

@@ -1,14 +1,16 @@
 """Frames to depth."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from configs.errors import Depth2ActionError
+from models.halves import to_half
 from tasks.catalog import find_estimator
 from tasks.frames import ExtractFrames, FramesStep
 from tasks.sharded import ShardedStage
@@ -47,7 +49,7 @@ class DepthStep(Step):
         from models.runtime import Batcher
 
         runtime = self.workspace.runtime(self.settings.depth.precision)
-        self.estimator.network.to(runtime.device)
+        runtime.adopt(self.estimator.network, cast=False)
         size, map_size = self.size, self.settings.depth.map_size
         return Batcher(
             lambda frames: (self.estimator.estimate(frames, size=size, map_size=map_size),),
@@ -68,14 +70,18 @@ class DepthStep(Step):
             yield tag, depth
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        from storage.frames import read_frames
+        from storage.frames import read_all_frames
 
-        frames = ((video, frame) for video in videos for frame in read_frames(self.source(video)))
+        def frames() -> Iterator[tuple[Video, np.ndarray]]:
+            with ThreadPoolExecutor(self.workspace.share.cores) as threads:
+                for video in videos:
+                    yield from zip(repeat(video), read_all_frames(self.source(video), threads))
+
         facts = {"units": self.estimator.units, "precision": self.batcher.runtime.precision}
-        for video, maps in groupby(self.estimate(frames), key=itemgetter(0)):
+        for video, maps in groupby(self.estimate(frames()), key=itemgetter(0)):
             with self.create(video, model=self.settings.depth.model, **facts) as writer:
                 for _, depth in maps:
-                    writer.append("depth", depth[None].astype(np.float16))
+                    writer.append("depth", to_half(depth[None]))
             yield video
 
     def expected_bytes(self, header: "Header") -> float:

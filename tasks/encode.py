@@ -1,14 +1,18 @@
 """Every video's features to its descriptors, under one split's codebook."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
 from storage.artifacts import read_arrays, read_layout, read_pieces
 from tasks.codebook import FitCodebook
 from tasks.fitted import FittedStage
+from tasks.parallel import on_cores
 from tasks.stage import Stage
 from tasks.workspace import Video
+
+_AT_ONCE = 32
 
 
 class EncodeVideos(FittedStage):
@@ -35,17 +39,20 @@ class EncodeVideos(FittedStage):
     def fit(self) -> None:
         codebook = self.sibling(FitCodebook).read()
         files, folder = self._files(), self.features.folder
+        neighbors = self.job.settings.codebook.neighbors
+
+        def describe(file: str) -> dict[str, np.ndarray]:
+            features = read_arrays(folder / file, "fc6", "conv5")
+            return codebook.describe(features["fc6"], features["conv5"], neighbors)
+
         with self.create(
             units="unit vectors", precision="fp32", codebook=codebook.fingerprint
         ) as writer:
             writer.put({"videos": np.array(files)})
-            for file in files:
-                features = read_arrays(folder / file, "fc6", "conv5")
-                described = codebook.describe(
-                    features["fc6"], features["conv5"], self.job.settings.codebook.neighbors
-                )
-                for name, descriptor in described.items():
-                    writer.append(name, descriptor[None], compress=False)
+            described = on_cores(describe, files, self.job.workspace.share.cores, at_once=_AT_ONCE)
+            while block := list(islice(described, _AT_ONCE)):
+                for name in block[0]:
+                    writer.append(name, np.stack([video[name] for video in block]), plain_rows=1)
 
     def read(self, videos: Sequence[Video]) -> dict[str, np.ndarray]:
         """The stored descriptors, with a row for each of `videos`."""

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from configs import settings
-from models.maps import Shading, depth_images, evenly_spaced, motion_images, to_half
+from models.halves import to_half
+from models.maps import Shading, depth_images, evenly_spaced, evenly_spaced_threes, motion_images
 from storage.artifacts import count_rows, read_pieces
 from tasks.catalog import find_network
 from tasks.motion import ComputeMotionMaps, MotionStep
 from tasks.normalize import NormalizeStep
+from tasks.parallel import on_cores
 from tasks.sharded import ShardedStage
 from tasks.step import Step
 from tasks.workspace import Video, Workspace
@@ -34,12 +36,14 @@ class Source:
     dataset: str
     to_images: Shading
     frames_per_row: Callable[[settings.Settings], int] = lambda _: 1
+    in_threes: bool = False  # whether an image has three maps as its colours
 
 
 SOURCES: dict[settings.Source, Source] = {
     "depth": Source(NormalizeStep, "depth", depth_images),
     "mdmm": Source(MotionStep, "mdmm", motion_images, lambda options: options.motion.length),
     "difference": Source(MotionStep, "difference", motion_images),
+    "moments": Source(NormalizeStep, "depth", depth_images, in_threes=True),
 }
 
 
@@ -58,7 +62,8 @@ class FeaturesStep(Step):
 
     @property
     def options(self) -> dict[str, object]:
-        return self.stream.model_dump() | self.settings.features.model_dump()
+        gap = {"gap": self.settings.motion.length} if self.maps.in_threes else {}
+        return self.stream.model_dump() | self.settings.features.model_dump() | gap
 
     @property
     def batcher(self) -> "Batcher":
@@ -69,7 +74,7 @@ class FeaturesStep(Step):
         from models.runtime import Batcher
 
         runtime = self.workspace.runtime(self.settings.features.precision)
-        network = self.network.load(self.network.weights.fetch(), runtime)
+        network = runtime.adopt(self.network.load(self.network.weights.fetch()), cast=True)
         forward = partial(activations, network, size=self.network.size)
         return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=4))
 
@@ -80,9 +85,20 @@ class FeaturesStep(Step):
             step = self.maps.frames_per_row(self.settings)
             first = min((frames.start + step // 2) // step, len(rows) - 1)
             rows = rows[first : max((frames.stop + step // 2) // step, first + 1)]
-        chosen = evenly_spaced(rows, self.settings.features.frames)
-        maps = np.stack(list(read_pieces(self.source(video), self.maps.dataset, chosen)))
-        return chosen, self.maps.to_images(maps)
+        return self.images(rows, partial(read_pieces, self.source(video), self.maps.dataset))
+
+    def images(
+        self, rows: range, read: Callable[[list[int]], Iterable[np.ndarray]]
+    ) -> tuple[list[int], np.ndarray]:
+        """Choose among `rows`, and make images of the maps that `read` gives for them."""
+        most = self.settings.features.frames
+        if not self.maps.in_threes:
+            chosen = evenly_spaced(rows, most)
+            return chosen, self.maps.to_images(np.stack(list(read(chosen))))
+        threes = evenly_spaced_threes(rows, most, self.settings.motion.length)
+        maps = np.stack(list(read([row for three in threes for row in three])))
+        images = self.maps.to_images(maps).reshape(-1, 3, *maps.shape[1:])
+        return [middle for _, middle, _ in threes], images
 
     def activations(
         self, samples: Iterable[tuple[Tag, np.ndarray]]
@@ -94,8 +110,10 @@ class FeaturesStep(Step):
             yield tag, to_half(np.stack(fc6)), to_half(np.stack(conv5))
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        sampled = ((video, *self.sample(video)) for video in videos)
-        samples = (((video, rows), images) for video, rows, images in sampled)
+        sampled = zip(
+            on_cores(self.sample, videos, self.workspace.share.cores), videos, strict=True
+        )
+        samples = (((video, rows), images) for (rows, images), video in sampled)
         facts = {"units": "activations", "precision": self.batcher.runtime.precision}
         for (video, rows), fc6, conv5 in self.activations(samples):
             with self.create(video, **facts) as writer:

@@ -1,6 +1,5 @@
 """Videos to frames. This is the one stage that reads a video, and so the one that skips any."""
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from configs.errors import BadVideoError, Depth2ActionError
@@ -8,14 +7,14 @@ from storage.keys import content_digests
 from storage.media import content_files
 from tasks.progress import say
 from tasks.sharded import ShardedStage
-from tasks.step import Step
+from tasks.step import LightStep, Step
 from tasks.workspace import FRAMES_VERSION, Video, Workspace
 
 if TYPE_CHECKING:
     from storage.video import Header
 
 
-class FramesStep(Step):
+class FramesStep(LightStep):
     stage = "frames"
     version = FRAMES_VERSION
 
@@ -23,15 +22,13 @@ class FramesStep(Step):
     def options(self) -> dict[str, object]:
         return self.settings.frames.model_dump()
 
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        for video in videos:
-            try:
-                self.extract(video)
-            except BadVideoError as error:
-                _check_unchanged(video)
-                say(f"Skipping {video.name}: {error}")
-                self.workspace.skip(video, str(error))
-            yield video
+    def make(self, video: Video) -> None:
+        try:
+            self.extract(video)
+        except BadVideoError as error:
+            _check_unchanged(video)
+            say(f"Skipping {video.name}: {error}")
+            self.workspace.skip(video, str(error))
 
     def extract(self, video: Video) -> None:
         from storage.frames import write_frames

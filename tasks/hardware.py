@@ -1,6 +1,8 @@
 """This process's share of the machine, when Luigi runs several workers on it."""
 
+import ctypes
 import os
+import platform
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,16 @@ def available_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
     return max(min([allowed or 1, *(int(limit) for limit in limits if limit.isdigit())]), 1)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large array back to the kernel, to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**28)
+        mallopt(arena_max, 1)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitMode
                 with file.open("rb") as source:
                     while piece := source.read(_PIECE):
                         rows = np.frombuffer(piece, np.uint8)
-                        writer.append(name, rows, compress=False, chunk_rows=2**16)
+                        writer.append(name, rows, plain_rows=2**16)
         for number, split in splits.items():
             lists = {"classes": np.array(split.classes), "tested": np.array(sorted(split.tested))}
             writer.put(lists, f"split{number}/")

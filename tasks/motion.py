@@ -1,21 +1,20 @@
 """Normalised depth to motion maps."""
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from models.maps import to_half
+from models.halves import to_half
 from models.motion import differences, mdmm
 from storage.artifacts import read_chunks
 from tasks.normalize import NormalizeDepth, NormalizeStep
 from tasks.sharded import ShardedStage
-from tasks.step import Step
+from tasks.step import LightStep, Step
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from storage.video import Header
 
 
-class MotionStep(Step):
+class MotionStep(LightStep):
     stage = "motion"
     version = 1
     upstream: NormalizeStep
@@ -28,16 +27,14 @@ class MotionStep(Step):
     def options(self) -> dict[str, object]:
         return self.settings.motion.model_dump()
 
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+    def make(self, video: Video) -> None:
         length = self.settings.motion.length
-        for video in videos:
-            with self.create(video, **self.inherited(video)) as writer:
-                runs = read_chunks(self.source(video), "depth", length, overlap=1)
-                for index, depth in enumerate(runs):
-                    writer.append("difference", to_half(differences(depth)))
-                    if len(depth) > length or index == 0:
-                        writer.append("mdmm", to_half(mdmm(depth, length=length)))
-            yield video
+        with self.create(video, **self.inherited(video)) as writer:
+            runs = read_chunks(self.source(video), "depth", length, overlap=1)
+            for index, depth in enumerate(runs):
+                writer.append("difference", to_half(differences(depth)))
+                if len(depth) > length or index == 0:
+                    writer.append("mdmm", to_half(mdmm(depth, length=length)))
 
     def expected_bytes(self, header: "Header") -> float:
         return (0.7 + 1.2 / self.settings.motion.length) * self.upstream.expected_bytes(header)

@@ -1,21 +1,20 @@
 """Depth to normalised depth."""
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from models.maps import to_half
+from models.halves import to_half
 from models.stdn import stdn
 from storage.artifacts import read_chunks
 from tasks.depth import DepthStep, EstimateDepth
 from tasks.sharded import ShardedStage
-from tasks.step import Step
+from tasks.step import LightStep, Step
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from storage.video import Header
 
 
-class NormalizeStep(Step):
+class NormalizeStep(LightStep):
     stage = "normalized"
     version = 1
     upstream: DepthStep
@@ -29,15 +28,13 @@ class NormalizeStep(Step):
         options = self.settings.stdn
         return options.model_dump(include={"method"} if options.method == "none" else None)
 
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+    def make(self, video: Video) -> None:
         options = self.settings.stdn
-        for video in videos:
-            with self.create(video, **self.inherited(video)) as writer:
-                for depth in read_chunks(self.source(video), "depth", options.window):
-                    if options.method == "stdn":
-                        depth = stdn(depth, **options.model_dump(exclude={"method"}))
-                    writer.append("depth", to_half(depth))
-            yield video
+        with self.create(video, **self.inherited(video)) as writer:
+            for depth in read_chunks(self.source(video), "depth", options.window):
+                if options.method == "stdn":
+                    depth = stdn(depth, **options.model_dump(exclude={"method"}))
+                writer.append("depth", to_half(depth))
 
     def expected_bytes(self, header: "Header") -> float:
         return self.upstream.expected_bytes(header)

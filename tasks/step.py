@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from storage import artifacts
 from storage.keys import derive_key
 from storage.weights import Weights
+from tasks.parallel import on_cores
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
@@ -91,6 +92,18 @@ class Step(ABC):
         if not self.folder.is_dir():
             return list(videos)
         return [video for video in videos if not artifacts.finished_size(f"{folder}/{video.file}")]
+
+
+class LightStep(Step):
+    """A step with no network to share, which deals with a video on each core."""
+
+    @abstractmethod
+    def make(self, video: Video) -> None:
+        """Write one video's artifact."""
+
+    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
+        made = on_cores(self.make, videos, self.workspace.share.cores)
+        return (video for _, video in zip(made, videos, strict=True))
 
 
 def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, list[Video]]:

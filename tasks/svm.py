@@ -1,7 +1,8 @@
 """Training videos' descriptors to a stream's classifiers."""
 
+from functools import partial
+
 import numpy as np
-import psutil
 
 from configs.errors import Depth2ActionError
 from models.classifier import Classifier, OutOfFold, train_classifier
@@ -11,9 +12,11 @@ from tasks.codebook import FitCodebook
 from tasks.encode import EncodeVideos
 from tasks.fitted import FittedStage
 from tasks.history import format_bytes
+from tasks.parallel import on_cores
 from tasks.splits import linked_groups
 from tasks.stage import Stage
 
+_WORTH_FORKING = 500  # training videos
 _BYTES_PER_PAIR = 55  # of training videos: the Gram matrices, the factor, and LIBLINEAR's copy
 
 
@@ -37,6 +40,8 @@ class TrainSvm(FittedStage):
         return [self.sibling(EncodeVideos)]
 
     def fit(self) -> None:
+        import psutil
+
         options, videos = self.job.settings.svm, self.training_videos()
         if (needed := _BYTES_PER_PAIR * len(videos) ** 2) > psutil.virtual_memory().total:
             raise Depth2ActionError(
@@ -50,7 +55,10 @@ class TrainSvm(FittedStage):
         encodings = self.sibling(EncodeVideos)
         codebook = read_attributes(encodings.path)["codebook"]
         descriptors = encodings.read(videos)
-        classifier, held_out = train_classifier(descriptors, labels, np.array(folds), options.c)
+        cores = self.job.workspace.share.cores if len(videos) > _WORTH_FORKING else 1
+        classifier, held_out = train_classifier(
+            descriptors, labels, np.array(folds), options.c, partial(on_cores, cores=cores)
+        )
         with self.create(units="scores", precision="fp32", codebook=codebook) as writer:
             writer.put({"classes": classes, "out_of_fold_labels": held_out.labels})
             writer.put(classifier.arrays, "classifier/")

@@ -13,7 +13,7 @@ from storage.atomic import write_json
 from storage.datasets.dataset import Clip
 from storage.keys import derive_key
 from storage.media import stem
-from tasks.hardware import Share
+from tasks.hardware import Share, keep_freed_memory
 
 if TYPE_CHECKING:
     from models.runtime import Runtime
@@ -70,6 +70,7 @@ class Workspace:
     def runtime(self, precision: Precision) -> "Runtime":
         from models.runtime import choose_runtime
 
+        keep_freed_memory()
         device = self.settings.run.device
         return choose_runtime(device, precision, cores=self.share.cores, slot=self.share.slot)
 

@@ -5,9 +5,7 @@ from pathlib import Path
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-
-from models.networks.winograd import WinogradConv
-from models.runtime import Runtime
+from torch.nn import functional
 
 _BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 
@@ -21,16 +19,18 @@ class Vgg16(nn.Module):
             for width in block:
                 self.features.extend([nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(True)])
                 channels = width
-            self.features.append(nn.MaxPool2d(2))
+            self.features.insert(-1, nn.MaxPool2d(2))  # the same before the ReLU, and less work
         self.fc6 = nn.Linear(512 * 7 * 7, 4096)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """fc6 after its ReLU, and pool5, which the paper calls conv5."""
-        pool5 = self.features(images.contiguous(memory_format=torch.channels_last))
-        return self.fc6(pool5.flatten(1)).relu(), pool5
+        pool5 = self.features(images)
+        # With the weights on the left, BLAS reads them once and does not first copy them.
+        fc6 = functional.linear(self.fc6.weight, pool5.flatten(1)).T + self.fc6.bias
+        return fc6.relu(), pool5
 
 
-def load_vgg16(folder: Path, runtime: Runtime) -> Vgg16:
+def load_vgg16(folder: Path) -> Vgg16:
     with torch.device("meta"):
         network = Vgg16()
     with safe_open(folder / "model.safetensors", "pt") as file:
@@ -39,11 +39,4 @@ def load_vgg16(folder: Path, runtime: Runtime) -> Vgg16:
         }
     state["fc6.weight"] = state["fc6.weight"].flatten(1)  # timm stores it as a 7x7 convolution
     network.load_state_dict(state, assign=True)
-    network.eval().requires_grad_(False).to(runtime.device, runtime.dtype)
-    network.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if runtime.device.type == "cpu" and runtime.precision == "fp32":
-        for index, layer in enumerate(list(network.features)):
-            if isinstance(layer, nn.Conv2d) and layer.in_channels > 3:
-                network.features[index] = WinogradConv(layer)
-                network.features[index + 1] = nn.Identity()
     return network

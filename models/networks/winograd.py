@@ -10,36 +10,54 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_INPUT = [
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-]
-_FILTER = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]  # in 24ths
-_OUTPUT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+_INPUT = torch.tensor(
+    [
+        [4.0, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_FILTER = (
+    torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+_OUTPUT = torch.tensor(
+    [[1.0, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+)
 _ONES = 7  # the transformed point that reaches every output of a tile with weight 1
+_FEWEST_CHANNELS = 64  # with fewer, the transforms cost what the multiplications save
 
 
-def _along_both_axes(rows: list[list[int]]) -> Tensor:
-    matrix = torch.tensor(rows, dtype=torch.float32)
-    return torch.kron(matrix, matrix)
+def use_winograd(network: nn.Module) -> None:
+    """Replace each convolution that gains by it. For inference in fp32 on the CPU."""
+    for name, layer in list(network.named_modules()):
+        if (
+            type(layer) is nn.Conv2d
+            and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1))
+            and (layer.stride, layer.dilation) == ((1, 1), (1, 1))
+            and (layer.groups, layer.padding_mode) == (1, "zeros")
+            and layer.in_channels >= _FEWEST_CHANNELS
+        ):
+            network.set_submodule(name, WinogradConv(layer))
+
+
+def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
+    """Apply `matrix` along each of the first two axes. The other axes come back as one."""
+    outputs, inputs = matrix.shape
+    down = (matrix @ tiles.reshape(inputs, -1)).view(outputs, inputs, -1)
+    return torch.bmm(matrix.expand(outputs, -1, -1), down)
 
 
 class WinogradConv(nn.Module):
-    """A padded 3x3 convolution and ReLU, for fp32 channels-last maps on the CPU."""
+    """A padded 3x3 convolution, which is fastest on channels-last maps."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        filters = conv.weight.permute(2, 3, 1, 0).reshape(9, -1)
-        self.filters = (_along_both_axes(_FILTER) / 24**2 @ filters).unflatten(
-            1, (conv.in_channels, conv.out_channels)
-        )
-        assert conv.bias is not None
-        self.bias = conv.bias
-        self.into, self.back = _along_both_axes(_INPUT), _along_both_axes(_OUTPUT)
+        filters = _transform(_FILTER, conv.weight.detach().permute(2, 3, 1, 0))
+        self.filters = filters.view(36, conv.in_channels, conv.out_channels)
+        self.bias = 0 if conv.bias is None else conv.bias.detach()
 
     def forward(self, maps: Tensor) -> Tensor:
         count, _, height, width = maps.shape
@@ -57,8 +75,8 @@ class WinogradConv(nn.Module):
 
     def _convolve(self, tiles: Tensor) -> Tensor:
         """(images, rows, columns, inputs, 6, 6) to (images, rows, 4, columns, 4, outputs)."""
-        points = self.into @ tiles.permute(4, 5, 0, 1, 2, 3).reshape(36, -1)
+        points = _transform(_INPUT, tiles.permute(4, 5, 0, 1, 2, 3))
         products = torch.bmm(points.view(36, -1, tiles.shape[3]), self.filters)
         products[_ONES] += self.bias
-        outputs = (self.back @ products.flatten(1)).relu_()
+        outputs = _transform(_OUTPUT, products)
         return outputs.view(4, 4, *tiles.shape[:3], -1).permute(2, 3, 0, 4, 1, 5)

@@ -56,7 +56,7 @@ def test_a_bad_setting_is_named(overrides, message):
 
 
 def test_an_unknown_config_lists_the_presets():
-    with pytest.raises(Depth2ActionError, match="all-streams, default"):
+    with pytest.raises(Depth2ActionError, match="all-streams, default, fast"):
         load_settings("quickest")
 
 

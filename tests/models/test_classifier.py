@@ -34,6 +34,18 @@ def test_the_span_gives_the_same_svm_as_the_full_features(classes, size, seed):
     np.testing.assert_allclose(scores, expected, atol=0.02)
 
 
+@pytest.mark.parametrize("guess", [None, 9.0, -9.0], ids=["screened", "none likely", "all likely"])
+def test_screening_never_changes_the_svm(monkeypatch, guess):
+    features, labels = blobs(np.random.default_rng(0), 12, 500, 60, signal=0.7)
+    if guess:
+        monkeypatch.setattr("models.svm._guess_margins", lambda _, signs, c: 0 * signs + guess)
+    coefficients = solve_svm(gram_matrix(features), labels, 12, 10)
+    expected = LinearSVC(C=10, tol=1e-8, max_iter=10**5).fit(features, labels)
+    scores = features @ combine(features, coefficients) + coefficients.sum(0)
+    np.testing.assert_allclose(scores, expected.decision_function(features), atol=0.02)
+    assert guess or np.mean(coefficients != 0) < 0.3
+
+
 def test_training_is_repeatable_within_a_process():
     features, labels = blobs(np.random.default_rng(0), 3, 40, 50)
     first, second = (solve_svm(gram_matrix(features), labels, 3, 10) for _ in range(2))

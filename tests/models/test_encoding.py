@@ -7,9 +7,9 @@ from models.encoding import fit_codebook, latent_concepts
 
 
 def test_the_pyramid_equals_adaptive_max_pooling():
-    conv5 = np.random.default_rng(0).random((3, 16, 7, 7), np.float32)
+    conv5 = np.random.default_rng(0).random((3, 16, 7, 7)).astype(np.float16)
     levels = [
-        torch.nn.functional.adaptive_max_pool2d(torch.from_numpy(conv5), side).flatten(2)
+        torch.nn.functional.adaptive_max_pool2d(torch.from_numpy(conv5).float(), side).flatten(2)
         for side in (6, 3, 2, 1)
     ]
     expected = torch.cat(levels, dim=2).transpose(1, 2).reshape(150, 16)

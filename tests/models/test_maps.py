@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from models.maps import depth_images, evenly_spaced, motion_images
+from models.halves import to_half, widen
+from models.maps import depth_images, evenly_spaced, evenly_spaced_threes, motion_images
 from models.motion import differences, mdmm
 from models.stdn import stdn
 
@@ -77,3 +78,18 @@ def test_images_share_one_range():
 def test_flat_maps_give_finite_images(shading, value):
     images = shading(np.full((2, 4, 4), value, np.float16))
     assert ((images >= 0) & (images <= 1)).all()
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (4,), (5,), (3, 7, 11)])
+def test_halves_equal_numpys(shape):
+    values = np.exp(np.random.default_rng(0).normal(0, 9, shape)).astype(np.float32).T
+    expected = np.minimum(values, 65504).astype(np.float16)
+    np.testing.assert_array_equal(to_half(values), expected, strict=True)
+    np.testing.assert_array_equal(widen(expected), expected.astype(np.float32), strict=True)
+
+
+def test_threes_stay_inside_any_stretch():
+    assert evenly_spaced_threes(range(5, 35), 2, 10) == [[7, 17, 27], [12, 22, 32]]
+    assert evenly_spaced_threes(range(5), 5, 10) == [[0, 2, 4]]
+    assert evenly_spaced_threes(range(2), 5, 1) == [[0, 0, 1]]
+    assert evenly_spaced_threes(range(3, 4), 5, 1) == [[3, 3, 3]]

@@ -6,10 +6,11 @@ from torch.nn import functional
 
 from models.networks.dinov2 import load_dinov2
 from models.networks.extractor import activations
+from models.networks.resnet import load_resnet18
 from models.networks.vgg import load_vgg16
 from models.networks.winograd import WinogradConv
 from models.runtime import Batcher, choose_runtime
-from tasks.catalog import DINOV2, VGG16
+from tasks.catalog import DINOV2, RESNET18, VGG16
 
 CPU = choose_runtime("cpu", "fp32", cores=2)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -38,7 +39,7 @@ def plain_vgg(images):
 
 
 def vgg_batcher(runtime, batch_size):
-    network = load_vgg16(VGG16.fetch(), runtime)
+    network = runtime.adopt(load_vgg16(VGG16.fetch()), cast=True)
     return Batcher(lambda batch: activations(network, batch, size=224), runtime, batch_size)
 
 
@@ -52,7 +53,7 @@ def run(batcher, images):
 def test_winograd_equals_convolution(shape):
     torch.manual_seed(0)
     conv, maps = torch.nn.Conv2d(8, 5, 3, padding=1), torch.randn(3, 8, *shape)
-    torch.testing.assert_close(WinogradConv(conv)(maps), conv(maps).relu(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(WinogradConv(conv)(maps), conv(maps), atol=1e-4, rtol=0)
 
 
 def test_vgg_equals_the_plain_network_whatever_shares_the_batch(images, plain_vgg):
@@ -72,6 +73,39 @@ def test_half_precision_keeps_the_features(images, plain_vgg, device, precision)
         assert np.vdot(ours, expected[0]) > 0.99 * np.linalg.norm(ours) * np.linalg.norm(
             expected[0]
         )
+
+
+@torch.no_grad()
+def test_resnet_equals_the_plain_network_with_its_batch_norms():
+    weights = load_file(RESNET18.fetch() / "model.safetensors")
+
+    def layer(maps, conv, norm, stride=1):
+        filters = weights[f"{conv}.weight"]
+        maps = functional.conv2d(maps, filters, stride=stride, padding=filters.shape[2] // 2)
+        kinds = "running_mean", "running_var", "weight", "bias"
+        return functional.batch_norm(maps, *(weights[f"{norm}.{kind}"] for kind in kinds))
+
+    maps = images = torch.randn(2, 3, 96, 96, generator=torch.Generator().manual_seed(0))
+    maps = functional.max_pool2d(layer(maps, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for name in (f"layer{number}.{block}" for number in "1234" for block in "01"):
+        stride = 2 if f"{name}.downsample.0.weight" in weights else 1
+        change = layer(maps, f"{name}.conv1", f"{name}.bn1", stride).relu()
+        if stride == 2:
+            maps = layer(maps, f"{name}.downsample.0", f"{name}.downsample.1", 2)
+        maps = (maps + layer(change, f"{name}.conv2", f"{name}.bn2")).relu()
+    fc6, conv5 = CPU.adopt(load_resnet18(RESNET18.fetch()), cast=True)(images)
+    torch.testing.assert_close(conv5, maps, atol=2e-3, rtol=0)
+    torch.testing.assert_close(fc6, maps.mean((2, 3)), atol=2e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_only_plain_convolutions_become_winograd():
+    odd = [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}]
+    layers = [torch.nn.Conv2d(64, 64, 3, padding=1, **each) for each in (*odd, {"bias": False})]
+    network, maps = torch.nn.Sequential(*layers), torch.randn(1, 64, 15, 18)
+    expected = network(maps)
+    torch.testing.assert_close(CPU.adopt(network, cast=False)(maps), expected, atol=1e-4, rtol=0)
+    assert [isinstance(layer, WinogradConv) for layer in network] == [False] * 4 + [True]
 
 
 @torch.no_grad()

@@ -1,0 +1,9 @@
+# Depth at three frames a second, and a lighter network. A third stream makes up the accuracy.
+frames: {fps: 3}
+depth: {model: builtin}
+stdn: {window: 4}
+motion: {length: 1}
+streams:
+  depth-spatial: {source: depth, network: resnet18}
+  depth-temporal: {source: mdmm, network: resnet18}
+  depth-moments: {source: moments, network: resnet18}
