@@ -1,6 +1,7 @@
 """The `depth2action` command. `luigi --module pipeline` runs the stages; this does the rest."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -26,9 +27,10 @@ Arguments = argparse.Namespace
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    if hasattr(signal, "SIGPIPE") and argv is None:
+    if argv is None:  # the process is ours
+        gc.freeze()  # as in luigi_defaults
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    arguments = _parser().parse_args(argv)
     try:
         with plain_errors():
             return int(arguments.run(arguments) or 0)

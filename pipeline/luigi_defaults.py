@@ -3,6 +3,7 @@
 These are defaults only: the user's own Luigi settings and flags win.
 """
 
+import gc
 import logging
 import re
 import sys
@@ -48,6 +49,7 @@ def install() -> None:
     """Does nothing unless this process is `luigi --module pipeline ...`."""
     if not re.search(r"--module[ =]pipeline( |$)", " ".join(sys.argv)):
         return
+    gc.freeze()  # searching the imported modules for garbage takes a fifth of a quick command
     config = luigi.configuration.get_config()
 
     def is_set(section: str, option: str) -> bool:
