@@ -1,4 +1,4 @@
-"""Resolve the settings: defaults, then the dataset's own, then `--config`, then `--set`."""
+"""Resolve the settings: defaults, a sensor's, the dataset's own, `--config`, and then `--set`."""
 
 import difflib
 import re
@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from configs.errors import Depth2ActionError
-from configs.settings import Settings
+from configs.settings import SENSOR, Settings
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
@@ -19,15 +19,23 @@ def load_settings(
     config: str = "", overrides: str = "", *, dataset_defaults: Mapping[str, Any] | None = None
 ) -> Settings:
     """`config` is a preset's name or a YAML file; `overrides` is like "stdn.window=8 seed=1"."""
+    files = [_read_config(config)] if config else []
+    assignments = filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip()))
+    edits = [_parse_assignment(assignment) for assignment in assignments]
+    settings = _resolve([dataset_defaults or {}, *files], edits)
+    if settings.from_sensor:
+        return _resolve([_read_config(SENSOR), dataset_defaults or {}, *files], edits)
+    return settings
+
+
+def _resolve(layers: Sequence[Mapping[str, Any]], edits: Sequence[Mapping[str, Any]]) -> Settings:
     tree = Settings().model_dump()
-    _merge(tree, dataset_defaults or {})
-    if config:
-        layer = _read_config(config)
+    for layer in layers:
         if "streams" in layer:  # a file lists all its streams, whereas --set edits one
             tree["streams"] = {}
         _merge(tree, layer)
-    for assignment in filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip())):
-        _merge(tree, _parse_assignment(assignment))
+    for edit in edits:
+        _merge(tree, edit)
     return validate(tree)
 
 

@@ -24,13 +24,24 @@ def _as_list(value: object) -> object:
 
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Source = Literal["depth", "mdmm", "difference", "moments"]
+Source = Literal["depth", "mdmm", "difference", "moments", "motion-views", "pose-views"]
 DescriptorFusion = Literal["fc6", "conv5", "early", "late"]
+Variant = Literal["prnn", "no-refining", "no-pretraining", "vanilla"]
+RefiningTarget = Literal["switched", "masked"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=28, le=2160)]
 StreamName = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Numbers = Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list)]
+Width = Annotated[int, Field(ge=1, le=8192)]
+Widths = Annotated[tuple[Width, ...], BeforeValidator(_as_list)]
+Variants = Annotated[tuple[Variant, ...], BeforeValidator(_as_list)]
+
+SENSOR = "sensor"  # the value of depth.model under which the clips are depth already
+_SECTIONS_OF_METHOD = {
+    "svm": ("stdn", "motion", "features", "streams", "codebook", "svm", "fusion"),
+    "prnn": ("prnn",),
+}
 
 
 class Section(BaseModel):
@@ -91,6 +102,7 @@ class Codebook(Section):
 
 
 class Svm(Section):
+    loss: Literal["hinge", "squares"] = "hinge"
     c: PositiveFloat = 10
     folds: int = Field(default=3, ge=2, le=100)
 
@@ -149,7 +161,75 @@ class DepthTraining(Section):
     people_share: Share = 0.5
 
 
+class PrnnInput(Section):
+    size: int = Field(default=224, ge=16, le=512)
+    crop: bool = False
+    views: Literal[1, 3] = 1
+    motion: bool = False
+    stride: int = Field(default=1, ge=1, le=100)
+    max_frames: int = Field(default=100, ge=1, le=10_000)
+
+
+class PrnnNetwork(Section):
+    widths: Widths = Field(default=(64, 128, 256, 512, 512), min_length=1, max_length=8)
+    features: Width = 1000
+    hidden: Width = 1000
+    layers: int = Field(default=2, ge=1, le=8)
+    output_tanh: bool = True
+    batch_norm: bool = False
+    dropout: float = Field(default=0, ge=0, lt=1)
+
+
+class PrnnTraining(Section):
+    learning_rate: PositiveFloat = 0.0001
+    batch_size: PositiveInt = 10
+    validation: float = Field(default=0.2, ge=0, le=0.5)
+    patience: PositiveInt = 30
+    smoothing: int = Field(default=5, ge=1, le=99)
+    augment: float = Field(default=0, ge=0, le=2)
+    averaging: float = Field(default=0, ge=0)
+    weight_decay: Share = 0
+
+    @field_validator("smoothing")
+    @classmethod
+    def _check_odd(cls, window: int) -> int:
+        if window % 2 == 0:
+            raise ValueError("the window must be an odd number of frames")
+        return window
+
+
+class PrnnPretraining(Section):
+    epochs: PositiveInt = 300
+    joint_dropout: Share = 0
+
+
+class PrnnLearning(Section):
+    epochs: PositiveInt = 300
+    regression_weight: float = Field(default=0.3, ge=0)
+
+
+class PrnnRefining(Section):
+    epochs: PositiveInt = 100
+    alpha: Share = 0.2
+    beta: float = Field(default=1, ge=0)
+    target: RefiningTarget = "switched"
+    prior: Literal["skeleton", "none"] = "skeleton"
+    frames: int = Field(default=16, ge=1, le=1000)
+
+
+class Prnn(Section):
+    variants: Variants = Field(default=("prnn",), min_length=1)
+    rounds: int = Field(default=1, ge=1, le=20)
+    input: PrnnInput = PrnnInput()
+    network: PrnnNetwork = PrnnNetwork()
+    training: PrnnTraining = PrnnTraining()
+    pretraining: PrnnPretraining = PrnnPretraining()
+    learning: PrnnLearning = PrnnLearning()
+    refining: PrnnRefining = PrnnRefining()
+
+
 class Settings(Section):
+    method: Literal["svm", "prnn"] = "svm"
     frames: Frames = Frames()
     depth: Depth = Depth()
     stdn: Stdn = Stdn()
@@ -162,6 +242,7 @@ class Settings(Section):
     codebook: Codebook = Codebook()
     svm: Svm = Svm()
     fusion: Fusion = Fusion()
+    prnn: Prnn = Prnn()
     data: Data = Data()
     run: Run = Run()
     slurm: Slurm = Slurm()
@@ -173,9 +254,15 @@ class Settings(Section):
         """The streams behind the headline accuracy. Any others are only reported."""
         return tuple(dict.fromkeys(self.fusion.streams or self.streams))
 
+    @property
+    def from_sensor(self) -> bool:
+        return self.depth.model == SENSOR
+
     def deciding(self) -> dict[str, object]:
         """The settings that decide a result, less those that only say how to compute it."""
-        return self.model_dump(mode="json", exclude={"run", "slurm", "depth_training"})
+        return self.model_dump(
+            mode="json", exclude={"run", "slurm", "depth_training", *unused_sections(self.method)}
+        )
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
@@ -190,3 +277,8 @@ class Settings(Section):
                 f"codebook.centers ({self.codebook.centers})"
             )
         return self
+
+
+def unused_sections(method: str) -> list[str]:
+    """The sections that only the other method reads."""
+    return [name for key, names in _SECTIONS_OF_METHOD.items() if key != method for name in names]

@@ -7,10 +7,10 @@ from typing import get_args
 
 import numpy as np
 
-from configs.settings import DescriptorFusion
+from configs.settings import DescriptorFusion, Svm
 from models.fusion import fit_mixture, fit_sharpness, mix, softmax
 from models.halves import widen
-from models.svm import Mapper, combine, gram_matrix, solve_svm
+from models.svm import Mapper, combine, gram_matrix, solve_least_squares, solve_svm
 
 RULES: tuple[DescriptorFusion, ...] = get_args(DescriptorFusion)
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
@@ -55,12 +55,17 @@ def train_classifier(
     descriptors: Descriptors,
     labels: np.ndarray,
     folds: np.ndarray,
-    c: float,
+    options: Svm,
     map_classes: Mapper = map,
 ) -> tuple[Classifier, OutOfFold]:
     """`labels` count from 0 with no gaps. `folds` serve calibration and the late weights."""
     classes = int(labels.max()) + 1
-    solve = partial(solve_svm, classes=classes, c=c, map_classes=map_classes)
+    solver = (
+        solve_least_squares
+        if options.loss == "squares"
+        else partial(solve_svm, map_classes=map_classes)
+    )
+    solve = partial(solver, classes=classes, c=options.c)
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
     arrays: dict[str, np.ndarray] = {}
     probabilities = {}

@@ -63,6 +63,20 @@ class Codebook:
         }
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Stands in for a codebook where images are aligned, so that place matters."""
+
+    fingerprint = "none"
+
+    def describe(self, fc6: np.ndarray, conv5: np.ndarray, neighbors: int) -> dict[str, np.ndarray]:
+        """The roots of each image's activations at unit length, end to end."""
+        return {
+            name: to_half(unit(unit(np.sqrt(widen(rows)).reshape(len(rows), -1)).ravel()))
+            for name, rows in (("fc6", fc6), ("conv5", conv5))
+        }
+
+
 def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) -> Codebook:
     """Whitened PCA, then k-means. With few descriptors there are fewer centres, four to each."""
     from sklearn.cluster import KMeans

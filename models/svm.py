@@ -66,6 +66,16 @@ def solve_svm(
     return solved
 
 
+def solve_least_squares(gram: np.ndarray, labels: np.ndarray, classes: int, c: float) -> np.ndarray:
+    """As `solve_svm`, for the SVM in which a score beyond the margin is an error too."""
+    from scipy import linalg
+
+    system = np.add(gram, 1, dtype=np.float64)
+    system[np.diag_indices(len(gram))] += 1 / (2 * c) + _JITTER
+    signs = np.where(labels[:, None] == np.arange(classes), 1.0, -1.0)
+    return np.asarray(linalg.solve(system, signs, overwrite_a=True, assume_a="pos"))
+
+
 def _guess_margins(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
     """Roughly each sample's margin in each class's SVM, by a few steps of ADMM on all the duals."""
     from scipy import linalg

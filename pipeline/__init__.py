@@ -8,8 +8,16 @@ from configs.errors import Depth2ActionError
 from models.motion import differences, mdmm
 from models.stdn import stdn
 from pipeline import luigi_defaults
-from pipeline.functions import Features, estimate_depth, extract_features, read_video
-from pipeline.recognizer import Prediction, Recognizer
+from pipeline.functions import (
+    Features,
+    estimate_depth,
+    extract_features,
+    read_recording,
+    read_video,
+)
+from pipeline.live import LiveRecognizer
+from pipeline.prediction import Prediction
+from pipeline.recognizer import Recognizer
 from pipeline.run import RunDataset
 from tasks.codebook import FitCodebook
 from tasks.depth import EstimateDepth
@@ -19,6 +27,7 @@ from tasks.features import ExtractFeatures
 from tasks.frames import ExtractFrames
 from tasks.motion import ComputeMotionMaps
 from tasks.normalize import NormalizeDepth
+from tasks.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
 from tasks.svm import TrainSvm
 from tasks.train_depth import TrainDepth
 
@@ -34,9 +43,13 @@ __all__ = [
     "ExtractFrames",
     "Features",
     "FitCodebook",
+    "LearnPrnn",
+    "LiveRecognizer",
     "NormalizeDepth",
     "Prediction",
+    "PretrainPrnn",
     "Recognizer",
+    "RefinePrnn",
     "RunDataset",
     "TrainDepth",
     "TrainSvm",
@@ -44,6 +57,7 @@ __all__ = [
     "estimate_depth",
     "extract_features",
     "mdmm",
+    "read_recording",
     "read_video",
     "stdn",
 ]

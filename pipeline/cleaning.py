@@ -13,6 +13,8 @@ from storage.artifacts import FORMAT, read_attributes
 from tasks.history import format_bytes
 from tasks.job import Flags, Job
 from tasks.preflight import STAGE_FOLDERS, find_leftovers
+from tasks.prnn_stage import CHECKPOINT
+from tasks.stage import Stage
 
 _SKIPPED = "skipped"
 
@@ -29,10 +31,10 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
     chosen = {names[stage.lower()] for stage in stages}
 
     if superseded:
-        current = {path for part in parts for path in part.artifacts()}
+        current = {path for part in parts for path in _files(part)}
         doomed = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
     else:
-        doomed = [path for part in parts if part.folder in chosen for path in part.artifacts()]
+        doomed = [path for part in parts if part.folder in chosen for path in _files(part)]
     if _SKIPPED in chosen:
         doomed += [job.workspace.skip_file(video) for video, _ in job.skipped() if video.file]
     doomed = [path for path in dict.fromkeys(doomed + find_leftovers(job.root)) if path.is_file()]
@@ -53,12 +55,17 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
     print(f"Freed {total}.")
 
 
+def _files(part: Stage) -> list[Path]:
+    return part.artifacts() + part.unfinished_files()
+
+
 def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path]:
     """Artifacts of this dataset that lie where we wrote them, and that these settings don't use."""
     own = {video.file for video in job.listed}
     others = own - {video.file for video in job.videos}
     for stage in stages & set(STAGE_FOLDERS):
-        for path in (job.root / stage).rglob("*.h5"):
+        folder = job.root / stage
+        for path in [*folder.rglob("*.h5"), *folder.glob(f"*{CHECKPOINT}")]:
             if path in current or path.name in others or not path.is_file():
                 continue
             try:

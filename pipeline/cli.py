@@ -4,7 +4,7 @@ import argparse
 import gc
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,16 +12,19 @@ from configs.errors import Depth2ActionError
 from configs.loading import load_settings
 from pipeline.cleaning import clean
 from pipeline.comparison import compare
-from pipeline.prediction import FORMATS, predict
+from pipeline.predict_command import FORMATS, MOST_PLOTTED, PLOT_SUFFIXES, predict
+from pipeline.prediction import Prediction
 from pipeline.recognizer import Recognizer
 from pipeline.run import RunDataset
 from pipeline.status import show_status
 from storage.media import content_files
-from tasks.catalog import find_estimator, find_network
-from tasks.job import Flags
+from tasks.depth import depth_step
+from tasks.features import ExtractFeatures
+from tasks.job import Flags, Job
 from tasks.parameters import JoinRepeats
 from tasks.progress import say
 from tasks.stage import Stage, plain_errors
+from tasks.workspace import Workspace
 
 Arguments = argparse.Namespace
 
@@ -55,10 +58,15 @@ def _clean(arguments: Arguments) -> None:
 
 
 def _download(arguments: Arguments) -> None:
-    settings = load_settings(arguments.config, arguments.set)
-    networks = [find_network(stream.network).weights for stream in settings.streams.values()]
-    estimator = find_estimator(settings.depth.model, Path(arguments.work_dir))
-    for weights in dict.fromkeys([*estimator.weights, *networks]):
+    if arguments.dataset:
+        settings = Job(_flags(arguments)).settings
+    else:
+        settings = load_settings(arguments.config, arguments.set)
+    workspace = Workspace(Path(arguments.work_dir), settings)
+    steps = ExtractFeatures.steps(workspace) if settings.method == "svm" else []
+    for weights in dict.fromkeys(
+        w for step in (depth_step(workspace), *steps) for w in step.weights
+    ):
         print(weights.fetch())
 
 
@@ -81,9 +89,24 @@ def _predict(arguments: Arguments) -> int:
         raise Depth2ActionError(f"--top must be at least 1, not {arguments.top}")
     if arguments.step is not None and arguments.window is None:
         raise Depth2ActionError("--step goes with --window")
+    is_timeline, plot = arguments.live or arguments.window is not None, arguments.plot
+    if plot and not (is_timeline and len(arguments.videos) <= MOST_PLOTTED):
+        raise Depth2ActionError(
+            f"--plot goes with --live or --window, and {MOST_PLOTTED} videos at most"
+        )
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise Depth2ActionError(f"--plot {plot} must end in one of: {', '.join(PLOT_SUFFIXES)}")
     recognizer = Recognizer.load(arguments.model, split=arguments.split, device=arguments.device)
-    options = {name: getattr(arguments, name) for name in ("top", "window", "step", "style")}
-    return 0 if predict(recognizer, arguments.videos, **options) else 1
+
+    def answer(video: str) -> Iterable[Prediction]:
+        if arguments.window is not None:
+            return recognizer.timeline(
+                video, window_seconds=arguments.window, step_seconds=arguments.step
+            )
+        return recognizer.follow(video) if arguments.live else [recognizer.predict(video)]
+
+    options = {"top": arguments.top, "style": arguments.style, "plot": plot}
+    return 0 if predict(answer, arguments.videos, is_timeline=is_timeline, **options) else 1
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -127,8 +150,11 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("videos", nargs="+", metavar="video", help="a file or a folder of frames")
     sub.add_argument("--top", type=int, default=3, help="how many classes to show (default: 3)")
     sub.add_argument("--format", dest="style", choices=FORMATS, default=FORMATS[0])
-    sub.add_argument("--window", type=float, metavar="SECONDS", help="give a timeline")
+    over_time = sub.add_mutually_exclusive_group()
+    over_time.add_argument("--live", action="store_true", help="answer after each frame (PRNN)")
+    over_time.add_argument("--window", type=float, metavar="SECONDS", help="give a timeline")
     sub.add_argument("--step", type=float, metavar="SECONDS", help="between windows")
+    sub.add_argument("--plot", type=Path, metavar="FILE", help="draw the confidence over time")
     sub.add_argument("--split", type=int, help="use only this split's model")
     sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 

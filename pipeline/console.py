@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from configs.errors import some
 
@@ -22,11 +22,25 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
     Console(width=width, markup=False, emoji=False, highlight=False).print(table)
 
 
-def accuracy_rows(results: Mapping[str, Any]) -> dict[str, Mapping[str, float]]:
-    """Each stream's accuracies by rule, and then their fusion's if there are several."""
-    fused = list(results["splits"][0]["stream_weights"])
-    extra = {" + ".join(fused): results["fused"]} if len(fused) > 1 else {}
-    return {**results["streams"], **extra}
+class AccuracyTable(NamedTuple):
+    """A run's accuracies. `headline` is the row and column of the run's own."""
+
+    title: str
+    columns: list[str]
+    rows: dict[str, list[float]]
+    headline: tuple[str, int]
+
+
+def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
+    """PRNN's variants, or each stream by rule and then their fusion if there are several."""
+    if variants := results.get("variants"):
+        rows = {name: [v["accuracy"], v["mean_class_accuracy"]] for name, v in variants.items()}
+        return AccuracyTable("Variant", ["top-1", "mean class"], rows, (next(iter(rows)), 0))
+    fused, rules = " + ".join(results["splits"][0]["stream_weights"]), list(results["fused"])
+    by_rule = results["streams"] | {fused: results["fused"]}
+    rows = {name: [row[rule] for rule in rules] for name, row in by_rule.items()}
+    chosen = rules.index(results["settings"]["fusion"]["descriptors"])
+    return AccuracyTable("Stream", rules, rows, (fused, chosen))
 
 
 def interval(results: Mapping[str, Any]) -> str:
@@ -35,10 +49,10 @@ def interval(results: Mapping[str, Any]) -> str:
 
 def print_results(results: Mapping[str, Any]) -> None:
     print()
-    rows = accuracy_rows(results)
+    table = accuracy_table(results)
     print_table(
-        ["Stream", *results["fused"]],
-        ([name, *(f"{value:.1%}" for value in row.values())] for name, row in rows.items()),
+        [table.title, *table.columns],
+        ([name, *(f"{value:.1%}" for value in row)] for name, row in table.rows.items()),
     )
     print()
     if len(results["splits"]) > 1:

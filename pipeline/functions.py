@@ -1,6 +1,8 @@
 """The stages that need a decoder or a network, as plain functions on arrays."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -32,17 +34,32 @@ def _workspace(*overrides: tuple[str, object]) -> Workspace:
     return Workspace(cache, settings_from(dict(overrides)))
 
 
+@contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
+    try:
+        if not content_files(str(path)):
+            raise BadVideoError("the file is missing")
+        yield
+    except BadVideoError as error:
+        raise BadVideoError(f"{path}: {error}") from None
+
+
 def read_video(path: str | Path, *, size: int = 240, fps: float = 30) -> np.ndarray:
     """A video or a folder of frames as uint8 (frames, height, width, RGB), capped as in a run."""
     from storage.video import decode
 
     options = settings_from({"frames.size": size, "frames.fps": fps}).frames
-    try:
-        if not content_files(str(path)):
-            raise BadVideoError("the file is missing")
+    with _naming(path):
         return np.stack([bgr[..., ::-1] for _, bgr in decode(str(path), options)])
-    except BadVideoError as error:
-        raise BadVideoError(f"{path}: {error}") from None
+
+
+def read_recording(path: str | Path, *, size: int = 240) -> np.ndarray:
+    """A sensor's recording as float32 (frames, height, width), with 0 where it has no reading."""
+    from storage import recordings
+
+    options = settings_from({"depth.map_size": size})
+    with _naming(path):
+        return np.stack(list(recordings.read_recording(str(path), options.frames.fps, size)))
 
 
 def estimate_depth(
@@ -75,6 +92,8 @@ def extract_features(
     given = [] if frames is None else [("features.frames", frames)]
     workspace = _workspace(("depth.model", "builtin"), *given)
     step = FeaturesStep.of(workspace, Stream(source=source, network=network))
-    rows, images = step.images(range(len(maps)), lambda chosen: maps[chosen])
+    rows, images = step.maps.sample(
+        range(len(maps)), lambda chosen: maps[chosen], workspace.settings
+    )
     ((_, fc6, conv5),) = step.activations([(None, images)])
     return Features(fc6, conv5, rows)

@@ -12,13 +12,10 @@ from models.maps import Shading, depth_images, evenly_spaced, motion_images
 from pipeline import pictures
 from pipeline.console import print_table
 from storage import artifacts
-from storage.datasets.dataset import Clip
 from storage.frames import read_frames
-from storage.keys import content_digests
 from storage.media import content_files, stem
-from tasks.depth import DepthStep
+from tasks.depth import depth_step, frame_seconds, reading_step
 from tasks.features import FeaturesStep
-from tasks.frames import FramesStep
 from tasks.history import format_bytes
 from tasks.job import Job
 from tasks.motion import MotionStep
@@ -47,16 +44,16 @@ def inspect_file(path: Path, output: Path | None) -> None:
     print(yaml.safe_dump(attributes | {"settings": settings}, allow_unicode=True, sort_keys=False))
 
     output = output or Path(f"{path.stem}.{attributes['stage']}.png")
+    as_movie = pictures.is_movie(output)
     name = next((n for n in ("jpeg", "conv5", "difference", "depth") if n in layout), None)
     if name is None or attributes["stage"] == "encodings":
-        pictures.is_movie(output)
         pictures.save_picture(output.with_suffix(".png"), _matrices(path))
         print(output.with_suffix(".png"))
         return
     count = layout["seconds" if name == "jpeg" else name][0][0]
-    if pictures.is_movie(output):
+    if as_movie:
         movie = (pictures.grid([[frame]]) for frame in _drawn(path, name, range(count)))
-        pictures.save_movie(output, movie, settings["frames"]["fps"])
+        pictures.save_movie(output, movie, settings.get("frames", {}).get("fps", 30))
     else:
         chosen = evenly_spaced(range(count), _SHOWN)
         rows = [list(_drawn(path, name, chosen))]
@@ -75,37 +72,42 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
     if output.resolve() in {Path(clip.path).resolve() for clip in (video, *job.listed)}:
         raise Depth2ActionError(f"--output {output} is one of the dataset's videos")
     features = FeaturesStep.of(workspace, next(iter(job.settings.streams.values())))
-    steps = [kind.of(workspace) for kind in (FramesStep, DepthStep, NormalizeStep, MotionStep)]
-    for step in outstanding([*steps, features], job.usable([video])):
+    steps = [depth_step(workspace), NormalizeStep.of(workspace), MotionStep.of(workspace)]
+    for step in outstanding([reading_step(workspace), *steps, features], job.usable([video])):
         if job.usable([video]):
             say(f"Computing the {step.stage} of {video.name}")
             list(step.process([video]))
     if not job.usable([video]):
         raise Depth2ActionError(f"{video.name} was skipped: {workspace.skip_reason(video)}")
 
-    frames, depth, normalized, motion = (step.path(video) for step in steps)
-    seconds = artifacts.read_arrays(frames, "seconds")["seconds"]
+    depth, normalized, motion = (step.path(video) for step in steps)
+    seconds = frame_seconds(workspace, video)
     sampled = artifacts.read_arrays(features.path(video), "rows", "conv5")
-    per_row = features.maps.frames_per_row(job.settings)
-    moments = sampled["rows"] * per_row + per_row // 2
+    per_row, is_aligned = features.maps.frames_per_row(job.settings), features.maps.is_aligned
+    moments = np.minimum(sampled["rows"] * per_row + per_row // 2, len(seconds) - 1)
     if as_movie:
         shown = np.arange(len(seconds))
+    elif is_aligned:
+        shown = np.array(evenly_spaced(range(len(seconds)), _SHOWN))
     else:
-        shown = np.minimum(moments[evenly_spaced(range(len(moments)), _SHOWN)], len(seconds) - 1)
+        shown = moments[evenly_spaced(range(len(moments)), _SHOWN)]
     maps = np.minimum(shown // job.settings.motion.length, artifacts.count_rows(motion, "mdmm") - 1)
-    columns = zip(
-        shown,
-        read_frames(frames, shown),
-        _drawn(depth, "depth", shown.tolist()),
-        _drawn(normalized, "depth", shown.tolist()),
-        _drawn(motion, "mdmm", maps.tolist()),
-        strict=True,
-    )
+    columns: dict[str, Iterator[np.ndarray]] = {}
+    if not job.settings.from_sensor:
+        columns["RGB"] = read_frames(reading_step(workspace).path(video), shown)
+    columns["depth"] = _drawn(depth, "depth", shown.tolist())
+    columns["normalised depth"] = _drawn(normalized, "depth", shown.tolist())
+    columns["MDMM"] = _drawn(motion, "mdmm", maps.tolist())
+    views = [pictures.colored(view) for view in features.sample(video)[1][:3]] if is_aligned else []
+
+    def last_columns(at: int, first: np.ndarray) -> list[np.ndarray]:
+        return views or [pictures.heat_map(sampled["conv5"][np.abs(moments - at).argmin()], first)]
+
     rows = (
-        [rgb, *rest, pictures.heat_map(sampled["conv5"][np.abs(moments - at).argmin()], rgb)]
-        for at, rgb, *rest in columns
+        [*row, *last_columns(at, row[0])] for at, *row in zip(shown, *columns.values(), strict=True)
     )
-    titles = "RGB", "depth", "normalised depth", "MDMM", f"conv5 of {features.stream.source}"
+    source = features.stream.source
+    titles = [*columns, *([f"{source}: front", "side", "top"] if views else [f"conv5 of {source}"])]
     if as_movie:
         fps = (len(seconds) - 1) / seconds[-1] if len(seconds) > 1 else 1
         pictures.save_movie(output, (pictures.grid([row], titles) for row in rows), fps)
@@ -115,14 +117,14 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
 
 
 def _find(job: Job, name: str) -> Video:
-    path = Path(name).resolve()
+    path, is_file = Path(name).resolve(), bool(content_files(name))
     found = [v for v in job.videos if name == v.name or Path(v.path) == path] or [
-        v for v in job.videos if stem(v.name) == stem(name) and not content_files(name)
+        v for v in job.videos if stem(v.name) == stem(name) and not is_file
     ]
     if len(found) > 1:
         raise Depth2ActionError(f"{name} could be any of: {some(v.name for v in found)}")
-    if not found and (files := content_files(name)):
-        return Video.of(Clip(path.name, str(path)), content_digests([files])[0])
+    if not found and is_file:
+        return Video.at(path)
     if not found:
         examples = some((video.name for video in job.videos), most=3)
         raise Depth2ActionError(f"{job.name} has no video {name}. It has: {examples}")

@@ -22,6 +22,11 @@ def colorize(brightness: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1])
 
 
+def colored(image: np.ndarray) -> np.ndarray:
+    """(3, height, width) from 0 to 1."""
+    return np.ascontiguousarray((255 * image).astype(np.uint8).transpose(1, 2, 0))
+
+
 def enlarge(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Resize with no smoothing, so that a matrix's cells stay cells."""
     return cv2.resize(picture, shape[::-1], interpolation=cv2.INTER_NEAREST)

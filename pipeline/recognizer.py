@@ -3,49 +3,26 @@
 import math
 import shutil
 import tempfile
+import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.fusion import fuse_streams, spread
-from storage.artifacts import read_arrays
-from storage.datasets.dataset import Clip
-from storage.keys import content_digests
-from storage.media import content_files
-from tasks.features import FeaturesStep
-from tasks.frames import FramesStep
+from models.fusion import spread
+from pipeline.judges import Descriptors, PrnnJudge, StreamJudge, Windows
+from pipeline.live import LiveRecognizer
+from pipeline.prediction import Prediction
+from storage.artifacts import read_pieces
+from tasks.depth import depth_step, frame_seconds, reading_step
 from tasks.model_file import SplitModel, read_model
 from tasks.step import outstanding
 from tasks.workspace import Video, Workspace
-
-Activations = Mapping[str, tuple[np.ndarray, np.ndarray]]  # each stream's fc6 and conv5
-Descriptors = dict[str, dict[str, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Every class's probability, likeliest first, over a stretch of a video."""
-
-    probabilities: dict[str, float]
-    start_seconds: float
-    end_seconds: float
-
-    @property
-    def label(self) -> str:
-        return next(iter(self.probabilities))
-
-    @property
-    def probability(self) -> float:
-        return self.probabilities[self.label]
-
-    def top(self, count: int = 5) -> list[tuple[str, float]]:
-        return list(self.probabilities.items())[:count]
 
 
 class Recognizer:
@@ -60,10 +37,7 @@ class Recognizer:
         self.classes = sorted({name for split in splits.values() for name in split.classes})
         self._splits = splits
         self._workspace = workspace
-        self._streams = {
-            name: FeaturesStep.of(self._workspace, stream)
-            for name, stream in settings.streams.items()
-        }
+        self._judge = PrnnJudge(workspace) if settings.method == "prnn" else StreamJudge(workspace)
         weakref.finalize(self, shutil.rmtree, workspace.root, ignore_errors=True)
 
     @classmethod
@@ -91,7 +65,7 @@ class Recognizer:
             raise
 
     def predict(self, video: str | Path) -> Prediction:
-        """Classify a whole video file, or a folder of frames."""
+        """Classify a whole video file, folder of frames or recording."""
         with self._prepared(video) as (prepared, edges):
             return self._predict(prepared, edges, [None])[0]
 
@@ -115,23 +89,48 @@ class Recognizer:
 
     def describe(self, video: str | Path) -> Descriptors:
         """Each stream's unit-length `fc6` and `conv5` (VLAD), under the first split's codebook."""
+        if not isinstance(self._judge, StreamJudge):
+            raise Depth2ActionError("A PRNN model has no streams to describe")
         with self._prepared(video) as (prepared, _):
-            (activations,) = self._activations(prepared, [None])
-        return self._describe(next(iter(self._splits.values())), activations)
+            (activations,) = self._judge.activations(prepared, [None])
+        return self._judge.describe(next(iter(self._splits.values())), activations)
+
+    def live(self) -> LiveRecognizer:
+        """For a PRNN model: something to give a sensor's frames to, as they come."""
+        return self._live(list(self._splits.values()))
+
+    def follow(self, video: str | Path) -> Iterator[Prediction]:
+        """For a PRNN model: the answer after each frame of a video, from the frames so far."""
+        self.live()  # so that another model is refused before any work
+        with self._prepared(video) as (prepared, edges):
+            live, path = (
+                self._live(self._models(prepared)),
+                depth_step(self._workspace).path(prepared),
+            )
+            maps = read_pieces(path, "depth", range(len(edges) - 1))
+            for depth, end in zip(maps, edges[1:].round(3).tolist(), strict=True):
+                yield replace(live.update(depth), end_seconds=end)
+
+    def _live(self, models: Sequence[SplitModel]) -> LiveRecognizer:
+        if not isinstance(self._judge, PrnnJudge):
+            raise Depth2ActionError(
+                "Live prediction needs a model trained with --config prnn or prnn-small. "
+                "This one can give a timeline of windows."
+            )
+        networks = [(self._judge.network(model), model.classes) for model in models]
+        return LiveRecognizer(networks, self.classes, self.settings)
 
     @contextmanager
     def _prepared(self, path: str | Path) -> Iterator[tuple[Video, np.ndarray]]:
         """Make the video's maps, and yield it with the times at which its frames begin and end."""
-        if not (files := content_files(str(path))):
-            raise BadVideoError(f"{path}: there is no such video or folder of frames")
-        video = Video.of(Clip(Path(path).name, str(path)), content_digests([files])[0])
-        frames = FramesStep.of(self._workspace)
-        work = outstanding([s.upstream for s in self._streams.values() if s.upstream], [video])
+        video = Video.at(path)
+        video = video._replace(file=f"{uuid.uuid4().hex}.h5")  # two calls may overlap in `follow`
+        work = outstanding(self._judge.reads, [video])
         try:
-            frames.extract(video)
+            reading_step(self._workspace).extract(video)
             for step in work:
                 list(step.process(step.lacking([video])))
-            seconds = read_arrays(frames.path(video), "seconds")["seconds"]
+            seconds = frame_seconds(self._workspace, video)
             last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
             yield video, np.append(seconds, seconds[-1] + last)
         except BadVideoError as error:
@@ -140,40 +139,14 @@ class Recognizer:
             for step in work:
                 step.path(video).unlink(missing_ok=True)
 
-    def _activations(self, video: Video, windows: Sequence[range | None]) -> Iterator[Activations]:
-        def of(step: FeaturesStep) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            samples = ((n, step.sample(video, window)[1]) for n, window in enumerate(windows))
-            return ((fc6, conv5) for _, fc6, conv5 in step.activations(samples))
-
-        for found in zip(*map(of, self._streams.values()), strict=True):
-            yield dict(zip(self._streams, found, strict=True))
-
-    def _describe(self, model: SplitModel, activations: Activations) -> Descriptors:
-        neighbors = self.settings.codebook.neighbors
-        return {
-            name: stream.codebook.describe(*activations[name], neighbors)
-            for name, stream in model.streams.items()
-        }
-
-    def _predict(
-        self, video: Video, edges: np.ndarray, windows: Sequence[range | None]
-    ) -> list[Prediction]:
+    def _models(self, video: Video) -> list[SplitModel]:
         splits = list(self._splits.values())
-        models = [split for split in splits if video.digest in split.tested][:1] or splits
-        predictions = []
-        for window, activations in zip(windows, self._activations(video, windows), strict=True):
-            mean = np.mean([self._probabilities(model, activations) for model in models], axis=0)
-            ranked = {self.classes[i]: float(mean[i]) for i in np.argsort(-mean, kind="stable")}
-            start, end = edges[[window.start, window.stop] if window else [0, -1]].round(3).tolist()
-            predictions.append(Prediction(ranked, start, end))
-        return predictions
+        return [split for split in splits if video.digest in split.tested][:1] or splits
 
-    def _probabilities(self, model: SplitModel, activations: Activations) -> np.ndarray:
-        each = [
-            model.streams[name].classifier.probabilities(
-                {key: row[None] for key, row in described.items()}, self.settings.fusion.descriptors
-            )
-            for name, described in self._describe(model, activations).items()
-        ]
-        fused = fuse_streams(each, np.array([stream.weight for stream in model.streams.values()]))
-        return np.asarray(spread(fused, model.classes, self.classes)[0])
+    def _predict(self, video: Video, edges: np.ndarray, windows: Windows) -> list[Prediction]:
+        models, predictions = self._models(video), []
+        for window, rows in zip(windows, self._judge.judge(video, windows, models), strict=True):
+            each = [spread(p, m.classes, self.classes) for p, m in zip(rows, models, strict=True)]
+            start, end = edges[[window.start, window.stop] if window else [0, -1]]
+            predictions.append(Prediction.of(self.classes, np.mean(each, axis=0)[0], start, end))
+        return predictions

@@ -4,22 +4,28 @@ import base64
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 
 from configs.errors import DamagedArtifactError
 from configs.settings import Source, Stream
+from models.maps import depth_images, evenly_spaced, motion_images
+from models.motion import mdmm
 from pipeline import pictures
 from pipeline.comparison import flatten
-from pipeline.console import accuracy_rows, interval
-from storage.artifacts import read_arrays
+from pipeline.console import accuracy_table, interval
+from storage.artifacts import count_rows, read_arrays, read_pieces
+from tasks.depth import depth_step
 from tasks.features import FeaturesStep
 from tasks.history import format_bytes
 from tasks.job import Job
 from tasks.workspace import Video
 
 _MISTAKES = 12
+_MOMENTS = 15
+_SOURCES: tuple[Source, ...] = ("depth", "mdmm")
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,6 @@ class Mistake:
 def render_report(folder: Path, job: Job) -> str:
     results = json.loads((folder / "results.json").read_bytes())
     mistakes = _worst_mistakes(folder / "scores.h5", results["classes"], job)
-    sources: tuple[Source, ...] = ("depth", "mdmm")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -45,9 +50,10 @@ def render_report(folder: Path, job: Job) -> str:
     environment.filters |= {"percent": "{:.1%}".format, "bytes": format_bytes, "interval": interval}
     return environment.get_template("report.html").render(
         results=results,
-        accuracy_rows=accuracy_rows(results),
+        table=accuracy_table(results),
+        charts=[(split, *_charts(split)) for split in results["splits"] if "training" in split],
         per_class=_per_class(results["classes"], np.array(results["confusion"])),
-        mistakes=[(m, [_thumbnail(job, m.video, source) for source in sources]) for m in mistakes],
+        mistakes=[(m, _thumbnails(job, m.video)) for m in mistakes],
         settings=list(flatten(results["settings"])),
     )
 
@@ -80,11 +86,30 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
     return list(worst.values())[:_MISTAKES]
 
 
-def _thumbnail(job: Job, video: Video, source: Source) -> str | None:
-    """The middle map as a JPEG in base64. Maps that were deleted are not worth computing again."""
+def _thumbnails(job: Job, video: Video) -> list[str | None]:
+    """The middle depth map and motion map. Deleted maps are not worth computing again."""
     try:
-        _, images = FeaturesStep.of(job.workspace, Stream(source=source)).sample(video)
+        if job.settings.method == "prnn" or job.settings.from_sensor:
+            path = depth_step(job.workspace).path(video)
+            rows = evenly_spaced(range(count_rows(path, "depth")), _MOMENTS)
+            depth = np.stack(list(read_pieces(path, "depth", rows)))
+            stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
+        else:
+            steps = (FeaturesStep.of(job.workspace, Stream(source=s)) for s in _SOURCES)
+            stacks = [step.sample(video)[1] for step in steps]
     except DamagedArtifactError:
-        return None
-    picture = pictures.colorize(images[len(images) // 2])
-    return base64.b64encode(pictures.encode(picture, ".jpg")).decode()
+        return [None, None]
+    middles = (pictures.colorize(images[len(images) // 2]) for images in stacks)
+    return [_embedded(pictures.encode(picture, ".jpg")) for picture in middles]
+
+
+def _charts(split: dict[str, Any]) -> tuple[str, str]:
+    from pipeline import charts
+
+    figures = charts.training_curves(split["training"]), charts.mean_confidence(split["confidence"])
+    curves, confidence = (_embedded(charts.encode(figure, ".png")) for figure in figures)
+    return curves, confidence
+
+
+def _embedded(file: bytes) -> str:
+    return base64.b64encode(file).decode()

@@ -7,6 +7,7 @@ from configs.errors import Depth2ActionError, some
 from pipeline.console import print_table
 from pipeline.run import RunDataset
 from storage.artifacts import finished_size, is_sound
+from tasks.depth import EstimateDepth
 from tasks.features import ExtractFeatures
 from tasks.frames import ExtractFrames
 from tasks.history import format_bytes, read_failure
@@ -20,8 +21,9 @@ def furthest_stage(flags: Flags) -> tuple[Stage, str]:
     """The last stage whose paths can be derived, and why no later one's can."""
     run = RunDataset(**flags._asdict())
     problem = ""
-    assert run.job.listed  # a dataset that can't be read is an error, not a status
-    for task in (run, run.spawn(ExtractFeatures)):
+    _ = run.job.listed  # a dataset that can't be read is an error, not a status
+    last_of_videos = EstimateDepth if run.job.settings.method == "prnn" else ExtractFeatures
+    for task in (run, run.spawn(last_of_videos)):
         try:
             task.parts()[0].artifacts()
             return task, problem
@@ -43,7 +45,10 @@ def show_status(flags: Flags, *, verify: bool) -> None:
         count.update(done=len(sizes), freed=len(files) - len(sizes), bytes=sum(sizes))
     failures = []
     with job.workspace.snapshot():
-        unfinished = {part: part.remaining() for part in goal.walk(unfinished_only=True)}
+        unfinished = {  # in files, where a stage counts epochs
+            part: 1 if part.unit == "epoch" else part.remaining()
+            for part in goal.walk(unfinished_only=True)
+        }
     for part, left in unfinished.items():
         reason = read_failure(part.failure_file)
         counts[part.task_family].update({"failed" if reason else "waiting": left, "freed": -left})

@@ -10,6 +10,8 @@ VIDEO_SUFFIXES = (
     *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".ogv"),
 )
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+ARRAY_SUFFIXES = (".npy", ".mat", ".bin")
+JOINTS_SUFFIX = ".joints.npy"
 
 
 def _is_visible(name: str) -> bool:
@@ -31,6 +33,29 @@ def image_files(folder: str | Path) -> list[str]:
     return [os.path.join(folder, name) for name in names]
 
 
+def depth_files(folder: str | Path) -> list[str]:
+    """A folder's images named as depth, where colour ones lie beside them, or else all."""
+    files = image_files(folder)
+    return [file for file in files if "depth" in os.path.basename(file).lower()] or files
+
+
+def is_recording(path: str) -> bool:
+    """Whether it is plainly from a depth sensor: an array, or a folder of 16-bit grey PNGs."""
+    if not os.path.isdir(path):
+        return path.lower().endswith(ARRAY_SUFFIXES)
+    for first in depth_files(path)[:1]:
+        with open(first, "rb") as file:
+            header = file.read(26)
+        return header[1:4] == b"PNG" and header[24:] == bytes([16, 0])
+    return False
+
+
+def joints_beside(recording: str) -> str:
+    """The path of a user's joints for a recording, or "" if there are none."""
+    path = re.sub(r"\.(npy|mat|bin)$", "", recording, flags=re.IGNORECASE) + JOINTS_SUFFIX
+    return path if os.path.isfile(path) else ""
+
+
 def content_files(video: str) -> list[str]:
     """The files that make up a video or a folder of frames. None, if it is missing."""
     if os.path.isfile(video):
@@ -41,7 +66,7 @@ def content_files(video: str) -> list[str]:
 def is_one_video(path: Path) -> bool:
     """Whether `path` is a video file, or a folder with frames and with no videos or folders."""
     if not path.is_dir():
-        return path.suffix.lower() in VIDEO_SUFFIXES
+        return path.suffix.lower() in VIDEO_SUFFIXES + ARRAY_SUFFIXES
     names = os.listdir(path)
     holds_more = _select(names, VIDEO_SUFFIXES) or subfolders(path)
     return not holds_more and bool(_select(names, IMAGE_SUFFIXES))
@@ -55,19 +80,36 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def find_videos(root: Path) -> Iterator[str]:
-    """The video files, and the folders that hold only frames, below `root`, relative to it."""
+def _walk(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` through links, less what is hidden and any link to a folder above."""
     for parent, folders, files in os.walk(root, onerror=_raise, followlinks=True):
         inside = os.path.realpath(parent) + os.sep
-        videos = sorted(_select(files, VIDEO_SUFFIXES))
-        stems = set(map(stem, videos))
         folders[:] = sorted(
             name
             for name in filter(_is_visible, folders)
-            # A link to a folder above would never end, and a video's own frames are not a clip.
             if not inside.startswith(os.path.realpath(os.path.join(parent, name)) + os.sep)
-            and not (name in stems and is_one_video(Path(parent, name)))
         )
+        yield parent, folders, sorted(filter(_is_visible, files))
+
+
+def walk_files(root: Path) -> list[Path]:
+    """Every file below `root`, which need not exist."""
+    found = _walk(root) if root.is_dir() else ()
+    return [Path(parent, name) for parent, _, files in found for name in files]
+
+
+def find_arrays(root: Path) -> list[str]:
+    """The recordings that are files below `root`, relative to it."""
+    names = [path.relative_to(root).as_posix() for path in walk_files(root)]
+    return [name for name in _select(names, ARRAY_SUFFIXES) if not name.endswith(JOINTS_SUFFIX)]
+
+
+def find_videos(root: Path) -> Iterator[str]:
+    """The video files, and the folders that hold only frames, below `root`, relative to it."""
+    for parent, folders, files in _walk(root):
+        videos = _select(files, VIDEO_SUFFIXES)
+        stems = set(map(stem, videos))  # a video's own frames are not a clip
+        folders[:] = [n for n in folders if not (n in stems and is_one_video(Path(parent, n)))]
         relative = Path(parent).relative_to(root).as_posix()
         yield from (videos if relative == "." else [f"{relative}/{name}" for name in videos])
         if not videos and not folders and relative != "." and _select(files, IMAGE_SUFFIXES):
@@ -77,4 +119,6 @@ def find_videos(root: Path) -> Iterator[str]:
 def stem(name: str) -> str:
     """A video's own name, without its folder or suffix."""
     base = name.rpartition("/")[2]
-    return base.rpartition(".")[0] if base.lower().endswith(VIDEO_SUFFIXES) else base
+    return (
+        base.rpartition(".")[0] if base.lower().endswith(VIDEO_SUFFIXES + ARRAY_SUFFIXES) else base
+    )

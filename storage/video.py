@@ -50,8 +50,8 @@ def read_header(path: str, settings: Frames) -> Header:
     """Raises BadVideoError, without decoding the video, if it is unusable or past a limit."""
     if os.path.isdir(path):
         files = image_files(path)
-        height, width = _read_image(files[0]).shape[:2]
-        return _within_limits(Header(len(files), settings.fps, height, width))
+        height, width = read_image(files[0]).shape[:2]
+        return within_limits(Header(len(files), settings.fps, height, width))
     with _capture(path) as capture:
         return _header_of(capture, settings)
 
@@ -69,7 +69,7 @@ def decode(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
 def _decode_folder(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
     read_header(path, settings)
     for index, file in enumerate(image_files(path)):
-        yield index / settings.fps, _read_image(file)
+        yield index / settings.fps, read_image(file)
 
 
 def _decode_file(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
@@ -117,7 +117,7 @@ def _capture(path: str) -> Iterator[cv2.VideoCapture]:
 
 def _header_of(capture: cv2.VideoCapture, settings: Frames) -> Header:
     fps = capture.get(cv2.CAP_PROP_FPS)
-    return _within_limits(
+    return within_limits(
         Header(
             frames=max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0),
             fps=fps if fps > 0 else settings.fps,
@@ -127,7 +127,7 @@ def _header_of(capture: cv2.VideoCapture, settings: Frames) -> Header:
     )
 
 
-def _within_limits(header: Header) -> Header:
+def within_limits(header: Header) -> Header:
     short, long = sorted((header.height, header.width))
     size = f"{header.width}x{header.height} pixels"
     if short < 1:
@@ -145,9 +145,9 @@ def _check_length(seconds: float) -> None:
         raise BadVideoError(f"{seconds / 3600:.1f} hours is past the limit of {MAX_HOURS} hours")
 
 
-def _read_image(path: str) -> np.ndarray:
+def read_image(path: str, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
     data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    image = cv2.imdecode(data, mode) if data.size else None
     if image is None:
         raise BadVideoError(f"{os.path.basename(path)} is not an image")
     return image

@@ -34,8 +34,8 @@ class EstimatorEntry:
 
 @dataclass(frozen=True)
 class NetworkEntry:
-    weights: HubWeights
-    load: Callable[[Path], "nn.Module"]
+    weights: tuple[HubWeights, ...]
+    load: Callable[..., "nn.Module"]
     size: int
 
 
@@ -63,9 +63,23 @@ def _load_resnet18(folder: Path) -> "nn.Module":
     return load_resnet18(folder)
 
 
+def _load_early_resnet18(folder: Path) -> "nn.Module":
+    from models.networks.resnet import EarlyResnet18, load_resnet18
+
+    return EarlyResnet18(load_resnet18(folder))
+
+
+def _load_hog() -> "nn.Module":
+    from models.networks.hog import Hog
+
+    return Hog()
+
+
 NETWORKS = {
-    "vgg16": NetworkEntry(VGG16, _load_vgg16, size=224),
-    "resnet18": NetworkEntry(RESNET18, _load_resnet18, size=224),
+    "vgg16": NetworkEntry((VGG16,), _load_vgg16, size=224),
+    "resnet18": NetworkEntry((RESNET18,), _load_resnet18, size=224),
+    "resnet18-early": NetworkEntry((RESNET18,), _load_early_resnet18, size=128),
+    "hog": NetworkEntry((), _load_hog, size=96),
 }
 
 

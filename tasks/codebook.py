@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from configs.errors import DamagedArtifactError
 from models.encoding import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
 from models.halves import to_half, widen
-from storage.artifacts import read_arrays, read_attributes, read_random_rows
+from storage.artifacts import read_arrays, read_random_rows
 from tasks.features import ExtractFeatures
 from tasks.fitted import FittedStage
 from tasks.parallel import on_cores
+from tasks.sources import SOURCES
 from tasks.stage import Stage
 from tasks.step import Step
 from tasks.workspace import Workspace
@@ -27,6 +27,10 @@ class FitCodebook(FittedStage):
     def steps(cls, workspace: Workspace) -> list[Step]:
         """What `--needed-by FitCodebook` asks of the stages before it."""
         return ExtractFeatures.steps(workspace)
+
+    def streams(self) -> list[str]:
+        streams = self.job.settings.streams.items()
+        return [name for name, stream in streams if not SOURCES[stream.source].is_aligned]
 
     @property
     def options(self) -> dict[str, object]:
@@ -46,7 +50,7 @@ class FitCodebook(FittedStage):
         order = np.random.default_rng(seed).permutation(len(videos))
         chosen = order[: options.samples // DESCRIPTORS_PER_IMAGE]
         each = math.ceil(options.samples / len(chosen))
-        folder = self.features.folder
+        folder = self.reads.folder
 
         def draw(index: int) -> np.ndarray:
             """Reads no more of the video's images than its share takes."""
@@ -60,10 +64,5 @@ class FitCodebook(FittedStage):
         with self.create(units="whitened activations", precision="fp32") as writer:
             writer.put(asdict(codebook))
 
-    def read(self, *made_with_it: FittedStage) -> Codebook:
-        """Refitted on other hardware it has other centres, so what used the old ones is stale."""
-        codebook = Codebook(**read_arrays(self.path))
-        for task in made_with_it:
-            if read_attributes(task.path)["codebook"] != codebook.fingerprint:
-                raise DamagedArtifactError(task.path, "was made with a codebook since replaced")
-        return codebook
+    def read(self) -> Codebook:
+        return Codebook(**read_arrays(self.path))

@@ -11,8 +11,10 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from models.halves import to_half
+from storage.artifacts import count_rows, read_arrays
 from tasks.catalog import find_estimator
 from tasks.frames import ExtractFrames, FramesStep
+from tasks.sensor import SensorStep
 from tasks.sharded import ShardedStage
 from tasks.step import Step
 from tasks.workspace import Video, Workspace
@@ -90,13 +92,32 @@ class DepthStep(Step):
         return 1.15 * pixels * header.stored_frames(self.settings.frames)
 
 
+def depth_step(workspace: Workspace) -> DepthStep | SensorStep:
+    return (SensorStep if workspace.settings.from_sensor else DepthStep).of(workspace)
+
+
+def reading_step(workspace: Workspace) -> FramesStep | SensorStep:
+    return (SensorStep if workspace.settings.from_sensor else FramesStep).of(workspace)
+
+
+def frame_seconds(workspace: Workspace, video: Video) -> np.ndarray:
+    """When each frame begins. A recording has no times of its own, so `frames.fps` gives them."""
+    path = reading_step(workspace).path(video)
+    if workspace.settings.from_sensor:
+        return np.arange(count_rows(path, "depth")) / workspace.settings.frames.fps
+    return read_arrays(path, "seconds")["seconds"]
+
+
 class EstimateDepth(ShardedStage):
-    """Estimate a depth map for every frame, with `depth.model`."""
+    """Estimate a depth map for every frame, with `depth.model`, or read a sensor's."""
 
     folder = DepthStep.stage
-    needs = "network"
     previous = ExtractFrames
+
+    @property
+    def needs(self) -> str:  # type: ignore[override]
+        return "light" if self.job.settings.from_sensor else "network"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        return [DepthStep.of(workspace)]
+        return [depth_step(workspace)]

@@ -5,7 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from storage.artifacts import read_arrays, read_layout, read_pieces
+from configs.errors import DamagedArtifactError
+from models.encoding import Codebook, Layout
+from storage.artifacts import read_arrays, read_attributes, read_layout, read_pieces
 from tasks.codebook import FitCodebook
 from tasks.fitted import FittedStage
 from tasks.parallel import on_cores
@@ -26,19 +28,31 @@ class EncodeVideos(FittedStage):
         return {"neighbors": self.job.settings.codebook.neighbors}
 
     def depends_on(self) -> object:
-        return self.sibling(FitCodebook).path.name, self._files()
+        return self.encoder_name(), self._files()
 
     def inputs(self) -> list[Stage]:
         codebook = self.sibling(FitCodebook)
-        return [codebook, *codebook.inputs()]
+        return codebook.inputs() if self.reads.maps.is_aligned else [codebook, *codebook.inputs()]
+
+    def encoder_name(self) -> object:
+        """What decides a video's descriptors, beside its features."""
+        return "layout" if self.reads.maps.is_aligned else self.sibling(FitCodebook).path.name
+
+    def encoder(self, *made_with_it: FittedStage) -> Codebook | Layout:
+        """Refitted on other hardware it has other centres, so what used the old ones is stale."""
+        encoder = Layout() if self.reads.maps.is_aligned else self.sibling(FitCodebook).read()
+        for task in made_with_it:
+            if read_attributes(task.path)["codebook"] != encoder.fingerprint:
+                raise DamagedArtifactError(task.path, "was made with a codebook since replaced")
+        return encoder
 
     def expected_bytes(self) -> float:
         options = self.job.settings.codebook
         return 2 * (4096 + options.centers * options.dimensions) * len(self._files())
 
     def fit(self) -> None:
-        codebook = self.sibling(FitCodebook).read()
-        files, folder = self._files(), self.features.folder
+        codebook = self.encoder()
+        files, folder = self._files(), self.reads.folder
         neighbors = self.job.settings.codebook.neighbors
 
         def describe(file: str) -> dict[str, np.ndarray]:

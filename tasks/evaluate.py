@@ -3,24 +3,30 @@
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from models.classifier import RULES
-from models.fusion import fit_stream_weights, fuse_streams, spread
 from storage.artifacts import FORMAT_VERSION, create, finished_size
 from storage.atomic import write_json, write_text
 from storage.keys import derive_key
-from tasks import history
-from tasks.codebook import FitCodebook
-from tasks.depth import DepthStep
-from tasks.encode import EncodeVideos
-from tasks.model_file import SplitModel, StreamModel, write_model
-from tasks.results import ByRule, Scored, predictions_csv, summarize
+from tasks import history, prnn_scoring, stream_scoring
+from tasks.model_file import SplitModel, resolved_settings, write_model
+from tasks.results import Scored, predictions_csv, summarize
 from tasks.stage import Stage
-from tasks.svm import TrainSvm
 
 _VERSION = 1
+
+
+class Scoring(Protocol):
+    """What a method's module provides. `trained` gives the parts whose models are scored."""
+
+    def trained(self, task: Stage) -> list[Stage]: ...
+    def inputs(self, task: Stage) -> list[Stage]: ...
+    def score(self, task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]: ...
+
+
+_METHODS: dict[str, Scoring] = {"svm": stream_scoring, "prnn": prnn_scoring}
 
 
 class Evaluate(Stage):
@@ -31,24 +37,34 @@ class Evaluate(Stage):
     needs = "fit"
 
     @property
+    def scoring(self) -> Scoring:
+        return _METHODS[self.job.settings.method]
+
+    @property
     def results(self) -> Path:
         """The run's folder."""
         job = self.job
 
         def derive() -> Path:
-            svms = [svm.path.name for svm in self.spawn(TrainSvm).parts()]
+            models = [part.artifacts()[0].name for part in self.scoring.trained(self)]
             tests = [[v.name for v in split.test] for split in job.protocol.splits.values()]
             videos = [(video.name, video.label, video.group, video.digest) for video in job.videos]
             skipped = [video.name for video, _ in job.skipped()]
             key = derive_key(
-                _VERSION, job.settings.deciding(), svms, tests, videos, skipped, job.protocol.notes
+                _VERSION,
+                job.settings.deciding(),
+                models,
+                tests,
+                videos,
+                skipped,
+                job.protocol.notes,
             )
             return job.root / self.folder / f"{job.name}-{key}"
 
         return job.workspace.once((self.task_id, job.workspace.skipped_files()), derive)
 
     def inputs(self) -> list[Stage]:
-        return [self.spawn(FitCodebook), self.spawn(EncodeVideos), self.spawn(TrainSvm)]
+        return self.scoring.inputs(self)
 
     def artifacts(self) -> list[Path]:
         names = ("model.h5", "scores.h5", "predictions.csv", "results.json")
@@ -66,13 +82,11 @@ class Evaluate(Stage):
         with history.timed(job.root, folder.name):
             scored, models = [], {}
             for number in job.tested_splits():
-                split, models[number] = self._score(number, classes)
+                split, models[number] = self.scoring.score(self, number, classes)
                 scored.append(split)
             write_model(folder / "model.h5", job.workspace, models)
             self._write_scores(scored, classes)
             write_text(folder / "predictions.csv", predictions_csv(scored, classes))
-        settings = job.settings.model_dump(mode="json")
-        settings["depth"]["size"] = DepthStep.of(job.workspace).size
         dropped = [number for number in job.protocol.splits if number not in models]
         results = {
             "format_version": FORMAT_VERSION,
@@ -84,46 +98,11 @@ class Evaluate(Stage):
             "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
             "notes": job.protocol.notes + [f"Split {n} had no usable test video." for n in dropped],
             "stages": history.usage(self.walk(unfinished_only=False)),
-            "settings": settings,
+            "settings": resolved_settings(job.workspace),
         }
         write_json(folder / "results.json", results, indent=1)
         for _ in range(missing):
             advance()
-
-    def _score(self, number: int, classes: list[str]) -> tuple[Scored, SplitModel]:
-        settings = self.job.settings
-        fused, headline = settings.fused_streams, settings.fusion.descriptors
-        svms = {name: self.spawn(TrainSvm, split=number, stream=name) for name in settings.streams}
-        videos = svms[fused[0]].test_videos()
-
-        codebooks, classifiers, held_out = {}, {}, {}
-        streams: dict[str, ByRule] = {}
-        for name, svm in svms.items():
-            encodings = svm.sibling(EncodeVideos)
-            codebooks[name] = svm.sibling(FitCodebook).read(encodings, svm)
-            trained, classifiers[name], held_out[name] = svm.read()
-            descriptors = encodings.read(videos)
-            streams[name] = {r: classifiers[name].probabilities(descriptors, r) for r in RULES}
-        labels = held_out[fused[0]].labels
-        weights = {
-            rule: fit_stream_weights([held_out[name].probabilities[rule] for name in fused], labels)
-            for rule in RULES
-        }
-        mixed: ByRule = {r: fuse_streams([streams[n][r] for n in fused], weights[r]) for r in RULES}
-        for by_rule in (mixed, *streams.values()):
-            by_rule.update({rule: spread(p, trained, classes) for rule, p in by_rule.items()})
-        shares = dict(zip(fused, weights[headline].tolist(), strict=True))
-
-        truth = np.array([classes.index(video.label) for video in videos])
-        count = len(svms[fused[0]].training_videos())
-        models = {
-            name: StreamModel(codebooks[name], classifiers[name], share)
-            for name, share in shares.items()
-        }
-        return (
-            Scored(number, count, videos, truth, streams, mixed, mixed[headline], shares),
-            SplitModel(trained, models, frozenset(video.digest for video in videos)),
-        )
 
     def _write_scores(self, scored: list[Scored], classes: list[str]) -> None:
         settings = self.job.settings.deciding()

@@ -1,7 +1,6 @@
 """A stream's maps to fc6 and conv5."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -11,13 +10,11 @@ import numpy as np
 
 from configs import settings
 from models.halves import to_half
-from models.maps import Shading, depth_images, evenly_spaced, evenly_spaced_threes, motion_images
 from storage.artifacts import count_rows, read_pieces
 from tasks.catalog import find_network
-from tasks.motion import ComputeMotionMaps, MotionStep
-from tasks.normalize import NormalizeStep
-from tasks.parallel import on_cores
+from tasks.motion import ComputeMotionMaps
 from tasks.sharded import ShardedStage
+from tasks.sources import SOURCES, Sample
 from tasks.step import Step
 from tasks.workspace import Video, Workspace
 
@@ -26,25 +23,6 @@ if TYPE_CHECKING:
     from storage.video import Header
 
 Tag = TypeVar("Tag")
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a stream's maps are stored, and how they become images."""
-
-    step: type[Step]
-    dataset: str
-    to_images: Shading
-    frames_per_row: Callable[[settings.Settings], int] = lambda _: 1
-    in_threes: bool = False  # whether an image has three maps as its colours
-
-
-SOURCES: dict[settings.Source, Source] = {
-    "depth": Source(NormalizeStep, "depth", depth_images),
-    "mdmm": Source(MotionStep, "mdmm", motion_images, lambda options: options.motion.length),
-    "difference": Source(MotionStep, "difference", motion_images),
-    "moments": Source(NormalizeStep, "depth", depth_images, in_threes=True),
-}
 
 
 class FeaturesStep(Step):
@@ -57,13 +35,13 @@ class FeaturesStep(Step):
         self.maps = SOURCES[stream.source]
         self.network = find_network(stream.network)
         self.upstream = self.maps.step.of(workspace)
-        self.weights = [self.network.weights]
+        self.weights = self.network.weights
         self.prefix = f"{stream.source}-{stream.network}-"
 
     @property
     def options(self) -> dict[str, object]:
-        gap = {"gap": self.settings.motion.length} if self.maps.in_threes else {}
-        return self.stream.model_dump() | self.settings.features.model_dump() | gap
+        precision = {"precision": self.settings.features.precision}
+        return self.stream.model_dump() | self.maps.options(self.settings) | precision
 
     @property
     def batcher(self) -> "Batcher":
@@ -74,46 +52,37 @@ class FeaturesStep(Step):
         from models.runtime import Batcher
 
         runtime = self.workspace.runtime(self.settings.features.precision)
-        network = runtime.adopt(self.network.load(self.network.weights.fetch()), cast=True)
-        forward = partial(activations, network, size=self.network.size)
+        network = runtime.adopt(
+            self.network.load(*(each.fetch() for each in self.weights)), cast=True
+        )
+        forward = partial(activations, network)
         return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=4))
 
-    def sample(self, video: Video, frames: range | None = None) -> tuple[list[int], np.ndarray]:
+    def sample(self, video: Video, frames: range | None = None) -> Sample:
         """The rows that stand for the video, or for some of its `frames`, and their images."""
         rows = range(count_rows(self.source(video), self.maps.dataset))
         if frames is not None:
             step = self.maps.frames_per_row(self.settings)
             first = min((frames.start + step // 2) // step, len(rows) - 1)
             rows = rows[first : max((frames.stop + step // 2) // step, first + 1)]
-        return self.images(rows, partial(read_pieces, self.source(video), self.maps.dataset))
-
-    def images(
-        self, rows: range, read: Callable[[list[int]], Iterable[np.ndarray]]
-    ) -> tuple[list[int], np.ndarray]:
-        """Choose among `rows`, and make images of the maps that `read` gives for them."""
-        most = self.settings.features.frames
-        if not self.maps.in_threes:
-            chosen = evenly_spaced(rows, most)
-            return chosen, self.maps.to_images(np.stack(list(read(chosen))))
-        threes = evenly_spaced_threes(rows, most, self.settings.motion.length)
-        maps = np.stack(list(read([row for three in threes for row in three])))
-        images = self.maps.to_images(maps).reshape(-1, 3, *maps.shape[1:])
-        return [middle for _, middle, _ in threes], images
+        read = partial(read_pieces, self.source(video), self.maps.dataset)
+        return self.maps.sample(rows, read, self.settings)
 
     def activations(
         self, samples: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray, np.ndarray]]:
         """For each tagged stack of images, its fc6 and conv5 as they are stored."""
-        images = ((tag, image) for tag, stack in samples for image in stack)
+        from models.networks.extractor import stretch
+
+        size = self.network.size
+        images = ((tag, image) for tag, stack in samples for image in stretch(stack, size))
         for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
             fc6, conv5 = zip(*(outputs for _, outputs in group), strict=True)
             yield tag, to_half(np.stack(fc6)), to_half(np.stack(conv5))
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        sampled = zip(
-            on_cores(self.sample, videos, self.workspace.share.cores), videos, strict=True
-        )
-        samples = (((video, rows), images) for (rows, images), video in sampled)
+        sampled = ((video, *self.sample(video)) for video in videos)
+        samples = (((video, rows), images) for video, rows, images in sampled)
         facts = {"units": "activations", "precision": self.batcher.runtime.precision}
         for (video, rows), fc6, conv5 in self.activations(samples):
             with self.create(video, **facts) as writer:

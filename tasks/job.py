@@ -1,6 +1,7 @@
 """What the flags that all commands share add up to: settings, videos, splits and shards."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,7 +10,8 @@ from typing import NamedTuple
 
 from configs.errors import BadVideoError, Depth2ActionError, some
 from configs.loading import load_settings
-from storage.datasets import NAMED, read_dataset
+from configs.settings import SENSOR, Settings
+from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
 from storage.datasets.dataset import Dataset
 from storage.keys import content_digests, derive_key
 from storage.media import content_files
@@ -37,21 +39,44 @@ class Job:
                 f"--data-dir goes with a named dataset ({', '.join(NAMED)}), not {flags.dataset}"
             )
         self.flags = flags
-        self.settings = load_settings(
-            flags.config, flags.set, dataset_defaults=named.defaults if named else None
-        )
-        for stream in self.settings.streams.values():
-            find_network(stream.network)
         location = (flags.data_dir or f"data/{flags.dataset}") if named else flags.dataset
         self.location = Path(location).expanduser().resolve()
+        self.settings = self._load_settings()
         self.name = flags.dataset if named else self.location.name.removesuffix(".csv")
         self.root = Path(flags.work_dir).expanduser().absolute()
         self.workspace = Workspace(self.root, self.settings, ascii(str(self.location))[1:-1])
         self.progress = Progress()
 
+    def _load_settings(self) -> Settings:
+        if named := NAMED.get(self.flags.dataset):
+            defaults, from_sensor = dict(named.defaults), named.from_sensor
+        else:
+            defaults, from_sensor = {}, self.location.exists() and is_from_sensor(self._as_read)
+        if from_sensor:
+            defaults["depth.model"] = SENSOR
+        settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
+        for stream in settings.streams.values():
+            find_network(stream.network)
+        # Folders of 16-bit images could be from a camera after all.
+        if (
+            from_sensor
+            and not settings.from_sensor
+            and (named or os.path.isfile(self._as_read.clips[0].path))
+        ):
+            raise Depth2ActionError(
+                f"{self.flags.dataset} is from a depth sensor, and depth.model is "
+                f"{settings.depth.model}, which takes video. Use --set depth.model={SENSOR}."
+            )
+        return settings
+
+    @cached_property
+    def _as_read(self) -> Dataset:
+        return read_dataset(self.flags.dataset, self.location)
+
     @cached_property
     def dataset(self) -> Dataset:
-        return read_dataset(self.flags.dataset, self.location, self.settings.data.group_pattern)
+        pattern = self.settings.data.group_pattern
+        return regroup(self._as_read, pattern) if pattern else self._as_read
 
     @cached_property
     def listed(self) -> list[Video]:
@@ -92,10 +117,8 @@ class Job:
         return kept or present
 
     def _opens(self, video: Video) -> bool:
-        from storage.video import read_header
-
         try:
-            read_header(video.path, self.settings.frames)
+            self.workspace.header(video)
         except BadVideoError as error:
             if self.usable([video]):
                 self.workspace.skip(video, str(error))

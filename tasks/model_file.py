@@ -2,28 +2,32 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from configs.errors import Depth2ActionError
 from configs.loading import validate
+from configs.settings import Settings, unused_sections
 from models.classifier import Classifier
-from models.encoding import Codebook
+from models.encoding import Codebook, Layout
 from storage import artifacts
 from storage.weights import LocalWeights, checkpoint_files
-from tasks.depth import DepthStep
+from tasks.depth import depth_step
 from tasks.encode import EncodeVideos
 from tasks.features import FeaturesStep
+from tasks.sources import SOURCES
 from tasks.workspace import Workspace
 
 _PIECE = 2**22
+_PRNN_VERSION = 1  # of the images that the network sees, and of its layers
 
 
 @dataclass(frozen=True)
 class StreamModel:
-    codebook: Codebook
+    codebook: Codebook | Layout
     classifier: Classifier
     weight: float
 
@@ -33,13 +37,24 @@ class SplitModel:
     """What one split's training videos taught. `tested` holds its test videos' digests."""
 
     classes: Sequence[str]
-    streams: Mapping[str, StreamModel]
     tested: frozenset[str]
+    streams: Mapping[str, StreamModel] = field(default_factory=dict)
+    network: Mapping[str, np.ndarray] = field(default_factory=dict)  # PRNN's weights
+
+
+def resolved_settings(workspace: Workspace) -> dict[str, Any]:
+    """All that the method reads, with the size that the estimator chose."""
+    settings = workspace.settings
+    tree = settings.model_dump(mode="json", exclude=set(unused_sections(settings.method)))
+    tree["depth"]["size"] = depth_step(workspace).options.get("size")
+    return tree
 
 
 def recipes(workspace: Workspace) -> dict[str, object]:
-    """How each fused stream's descriptors are made, down to commits and algorithm versions."""
+    """How the model's inputs are made, down to commits and algorithm versions."""
     settings = workspace.settings
+    if settings.method == "prnn":
+        return {"prnn": depth_step(workspace).recipe | {"inputs": {"version": _PRNN_VERSION}}}
     steps = {
         name: FeaturesStep.of(workspace, settings.streams[name]) for name in settings.fused_streams
     }
@@ -48,12 +63,14 @@ def recipes(workspace: Workspace) -> dict[str, object]:
 
 
 def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitModel]) -> None:
-    depth = DepthStep.of(workspace)
-    settings, own = depth.settings, depth.weights[0]
-    fused = {name: settings.streams[name].model_dump() for name in settings.fused_streams}
-    estimator = settings.depth.model_dump() | {"size": depth.size, "model": own.identity}
-    run = {"batch_size": settings.run.batch_size}  # it decides the last bits of a score
-    stored = settings.deciding() | {"streams": fused, "depth": estimator, "run": run}
+    settings, own = workspace.settings, next(iter(depth_step(workspace).weights), None)
+    resolved = resolved_settings(workspace)
+    stored = {name: resolved[name] for name in settings.deciding()}
+    stored["run"] = {"batch_size": settings.run.batch_size}  # it decides the last bits of a score
+    if own:
+        stored["depth"]["model"] = own.identity
+    if "streams" in stored:
+        stored["streams"] = {name: stored["streams"][name] for name in settings.fused_streams}
     with artifacts.create(
         path, stage="model", settings=stored, recipes=recipes(workspace), splits=list(splits)
     ) as writer:
@@ -67,6 +84,7 @@ def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitMode
         for number, split in splits.items():
             lists = {"classes": np.array(split.classes), "tested": np.array(sorted(split.tested))}
             writer.put(lists, f"split{number}/")
+            writer.put(split.network, f"split{number}/network/")
             for name, stream in split.streams.items():
                 group = f"split{number}/{name}/"
                 writer.put({"weight": stream.weight}, group)
@@ -100,17 +118,24 @@ def read_model(path: Path, scratch: Path, device: str) -> tuple[Workspace, dict[
             "Use the release that made it, or train again."
         )
     numbers = json.loads(attributes["splits"])
-    return workspace, {n: _read_split(path, f"split{n}", list(settings.streams)) for n in numbers}
+    return workspace, {n: _read_split(path, f"split{n}", settings) for n in numbers}
 
 
-def _read_split(path: Path, group: str, names: list[str]) -> SplitModel:
+def _read_split(path: Path, group: str, settings: Settings) -> SplitModel:
     lists = artifacts.read_arrays(path, "classes", "tested", group=group)
+    classes, tested = lists["classes"].tolist(), frozenset(lists["tested"].tolist())
+    if settings.method == "prnn":
+        return SplitModel(
+            classes, tested, network=artifacts.read_arrays(path, group=f"{group}/network")
+        )
     streams = {
         name: StreamModel(
-            Codebook(**artifacts.read_arrays(path, group=f"{group}/{name}/codebook")),
+            Layout()
+            if SOURCES[stream.source].is_aligned
+            else Codebook(**artifacts.read_arrays(path, group=f"{group}/{name}/codebook")),
             Classifier(artifacts.read_arrays(path, group=f"{group}/{name}/classifier")),
             float(artifacts.read_arrays(path, "weight", group=f"{group}/{name}")["weight"]),
         )
-        for name in names
+        for name, stream in settings.streams.items()
     }
-    return SplitModel(lists["classes"].tolist(), streams, frozenset(lists["tested"].tolist()))
+    return SplitModel(classes, tested, streams)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from models.halves import to_half
 from models.stdn import stdn
 from storage.artifacts import read_chunks
-from tasks.depth import DepthStep, EstimateDepth
+from tasks.depth import EstimateDepth, depth_step
 from tasks.sharded import ShardedStage
 from tasks.step import LightStep, Step
 from tasks.workspace import Video, Workspace
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 class NormalizeStep(LightStep):
     stage = "normalized"
     version = 1
-    upstream: DepthStep
+    upstream: Step
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.upstream = DepthStep.of(workspace)
+        self.upstream = depth_step(workspace)
 
     @property
     def options(self) -> dict[str, object]:

@@ -22,6 +22,9 @@ STAGE_FOLDERS = (
     "codebooks",
     "encodings",
     "svms",
+    "pretrained",
+    "learned",
+    "refined",
 )
 _OTHER_FOLDERS = ("results", "skipped", "index", "pins", history.FAILURES, history.TIMINGS)
 

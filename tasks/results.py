@@ -11,66 +11,62 @@ from models.metrics import confusion_matrix, mean_class_accuracy, wilson_interva
 from storage.tables import to_csv
 from tasks.workspace import Video
 
-ByRule = dict[str, np.ndarray]  # (test videos, classes) under each way of fusing fc6 and conv5
-
 
 @dataclass(frozen=True)
 class Scored:
-    """One split's test videos under every stream and fusion. `chosen` is the headline's."""
+    """One split's test videos. `chosen` has the headline's (videos, classes) probabilities."""
 
     number: int
     train_videos: int
     videos: Sequence[Video]
     truth: np.ndarray
-    streams: dict[str, ByRule]
-    fused: ByRule
     chosen: np.ndarray
-    stream_weights: dict[str, float]
+    figures: dict[str, Any]  # the method's own tables, which are averaged over the splits
+    facts: dict[str, Any]  # and what else it has to say of this split
 
-    def accuracy(self, probabilities: np.ndarray) -> float:
-        return float(np.mean(probabilities.argmax(axis=1) == self.truth))
 
-    def accuracies(self, by_rule: ByRule) -> dict[str, float]:
-        return {rule: self.accuracy(probabilities) for rule, probabilities in by_rule.items()}
+def accuracy_of(probabilities: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.mean(probabilities.argmax(axis=1) == truth))
 
-    def confusion(self) -> np.ndarray:
-        return confusion_matrix(self.truth, self.chosen.argmax(axis=1), self.chosen.shape[1])
+
+def headline_figures(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    return {
+        "accuracy": accuracy_of(probabilities, truth),
+        "mean_class_accuracy": mean_class_accuracy(_confusion(probabilities, truth)),
+    }
 
 
 def summarize(splits: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any]:
-    each = [_summarize_split(split) for split in splits]
-    accuracy = fmean(split["accuracy"] for split in each)
-    tested = len({video for split in splits for video in split.videos})
-
-    def mean(tables: list[dict[str, float]]) -> dict[str, float]:
-        return {rule: fmean(table[rule] for table in tables) for rule in tables[0]}
-
+    figures = [headline_figures(split.chosen, split.truth) | split.figures for split in splits]
+    mean, tested = _mean(figures), len({video for split in splits for video in split.videos})
     return {
-        "accuracy": accuracy,
-        "interval": wilson_interval(accuracy, tested),
-        "mean_class_accuracy": fmean(split["mean_class_accuracy"] for split in each),
+        **mean,
+        "interval": wilson_interval(mean["accuracy"], tested),
         "test_videos": tested,
-        "streams": {name: mean([s["streams"][name] for s in each]) for name in splits[0].streams},
-        "fused": mean([split["fused"] for split in each]),
-        "splits": each,
+        "splits": [
+            {
+                "split": split.number,
+                "train_videos": split.train_videos,
+                "test_videos": len(split.videos),
+                "interval": wilson_interval(own["accuracy"], len(split.videos)),
+                **own,
+                **split.facts,
+            }
+            for split, own in zip(splits, figures, strict=True)
+        ],
         "classes": list(classes),
-        "confusion": np.sum([split.confusion() for split in splits], axis=0).tolist(),
+        "confusion": np.sum([_confusion(s.chosen, s.truth) for s in splits], axis=0).tolist(),
     }
 
 
-def _summarize_split(split: Scored) -> dict[str, Any]:
-    accuracy = split.accuracy(split.chosen)
-    return {
-        "split": split.number,
-        "accuracy": accuracy,
-        "interval": wilson_interval(accuracy, len(split.videos)),
-        "mean_class_accuracy": mean_class_accuracy(split.confusion()),
-        "train_videos": split.train_videos,
-        "test_videos": len(split.videos),
-        "streams": {name: split.accuracies(by_rule) for name, by_rule in split.streams.items()},
-        "fused": split.accuracies(split.fused),
-        "stream_weights": split.stream_weights,
-    }
+def _confusion(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return confusion_matrix(truth, probabilities.argmax(axis=1), probabilities.shape[1])
+
+
+def _mean(trees: Sequence[Any]) -> Any:
+    if not isinstance(trees[0], dict):
+        return fmean(trees)
+    return {key: _mean([tree[key] for tree in trees]) for key in trees[0]}
 
 
 def predictions_csv(splits: Sequence[Scored], classes: Sequence[str]) -> str:

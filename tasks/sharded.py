@@ -89,12 +89,8 @@ class ShardedStage(Stage):
         return total
 
     def _size(self, step: Step, video: Video) -> float:
-        from storage.video import read_header
-
         try:
-            header = self.job.workspace.once(
-                video, lambda: read_header(video.path, self.job.settings.frames)
-            )
+            header = self.job.workspace.header(video)
         except BadVideoError:
             return 0
         return _FILE_OVERHEAD + step.expected_bytes(header)

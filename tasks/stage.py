@@ -23,7 +23,7 @@ from tasks.preflight import preflight
 from tasks.progress import say
 
 S = TypeVar("S", bound="Stage")
-SELECTORS = ("shard", "split", "stream")
+SELECTORS = ("shard", "split", "stream", "variant")
 
 
 class Uncached(Register):
@@ -45,7 +45,7 @@ def plain_errors() -> Iterator[None]:
 
 
 class Stage(luigi.Task, metaclass=Uncached):
-    """A whole stage or, once `--shard`, `--split` or `--stream` single one out, a part of it.
+    """A whole stage or, once flags such as `--shard` or `--split` single one out, a part of it.
 
     Parts do the work. A whole stage only requires its parts, or sends them to Slurm.
     """
@@ -91,6 +91,10 @@ class Stage(luigi.Task, metaclass=Uncached):
     def artifacts(self) -> list[Path]:
         """The files that it makes, there or not."""
         raise NotImplementedError
+
+    def unfinished_files(self) -> list[Path]:
+        """Where it keeps work in progress."""
+        return []
 
     def ledgers(self) -> list[str]:
         """The names under which its time is recorded."""

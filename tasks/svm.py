@@ -8,7 +8,6 @@ from configs.errors import Depth2ActionError
 from models.classifier import Classifier, OutOfFold, train_classifier
 from models.folds import assign_folds
 from storage.artifacts import read_arrays, read_attributes
-from tasks.codebook import FitCodebook
 from tasks.encode import EncodeVideos
 from tasks.fitted import FittedStage
 from tasks.history import format_bytes
@@ -32,9 +31,10 @@ class TrainSvm(FittedStage):
 
     def depends_on(self) -> object:
         videos = self.training_videos()
-        encoding = self.sibling(FitCodebook).path.name, EncodeVideos.version
+        encoding = self.sibling(EncodeVideos).encoder_name(), EncodeVideos.version
         labels, neighbors = [video.label for video in videos], self.job.settings.codebook.neighbors
-        return encoding, neighbors, labels, linked_groups(videos)
+        files = [video.file for video in videos] * self.reads.maps.is_aligned  # or the codebook's
+        return encoding, neighbors, labels, linked_groups(videos), *files
 
     def inputs(self) -> list[Stage]:
         return [self.sibling(EncodeVideos)]
@@ -57,7 +57,7 @@ class TrainSvm(FittedStage):
         descriptors = encodings.read(videos)
         cores = self.job.workspace.share.cores if len(videos) > _WORTH_FORKING else 1
         classifier, held_out = train_classifier(
-            descriptors, labels, np.array(folds), options.c, partial(on_cores, cores=cores)
+            descriptors, labels, np.array(folds), options, partial(on_cores, cores=cores)
         )
         with self.create(units="scores", precision="fp32", codebook=codebook) as writer:
             writer.put({"classes": classes, "out_of_fold_labels": held_out.labels})

@@ -8,19 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+from configs.errors import BadVideoError
 from configs.settings import Precision, Settings
 from storage.atomic import write_json
 from storage.datasets.dataset import Clip
-from storage.keys import derive_key
-from storage.media import stem
+from storage.keys import content_digests, derive_key
+from storage.media import content_files, stem
 from tasks.hardware import Share, keep_freed_memory
 
 if TYPE_CHECKING:
     from models.runtime import Runtime
+    from storage.video import Header
 
 T = TypeVar("T")
 
 FRAMES_VERSION = 1
+SENSOR_VERSION = 1
 
 
 class Video(NamedTuple):
@@ -32,6 +35,7 @@ class Video(NamedTuple):
     group: str
     digest: str
     file: str
+    joints: str
 
     @classmethod
     def of(cls, clip: Clip, digest: str) -> Self:
@@ -39,7 +43,15 @@ class Video(NamedTuple):
             text.encode(errors="replace").decode() for text in (clip.name, clip.label, clip.group)
         )
         short = stem(name).lstrip(".").encode()[:200].decode(errors="ignore")
-        return cls(name, clip.path, label, group, digest, digest and f"{short}.{digest}.h5")
+        file = digest and f"{short}.{digest}.h5"
+        return cls(name, clip.path, label, group, digest, file, clip.joints)
+
+    @classmethod
+    def at(cls, path: str | Path) -> Self:
+        """A video that is in no dataset."""
+        if not (files := content_files(str(path))):
+            raise BadVideoError(f"{path}: there is no such video or folder of frames")
+        return cls.of(Clip(Path(path).name, str(path)), content_digests([files])[0])
 
 
 @dataclass
@@ -74,13 +86,23 @@ class Workspace:
         device = self.settings.run.device
         return choose_runtime(device, precision, cores=self.share.cores, slot=self.share.slot)
 
+    def header(self, video: Video) -> "Header":
+        """Raises BadVideoError if the file is plainly unusable."""
+        from storage.recordings import recording_header
+        from storage.video import read_header
+
+        if self.settings.from_sensor:
+            return self.once(video, lambda: recording_header(video.path, self.settings.frames.fps))
+        return self.once(video, lambda: read_header(video.path, self.settings.frames))
+
     def batch_size(self, runtime: "Runtime", *, on_cpu: int) -> int:
         return self.settings.run.batch_size or (64 if runtime.device.type == "cuda" else on_cpu)
 
     @property
     def skip_folder(self) -> Path:
         """Apart from the frames, so that deleting those forgets nothing."""
-        return self.root / "skipped" / derive_key(FRAMES_VERSION)
+        reader = ("sensor", SENSOR_VERSION) if self.settings.from_sensor else (FRAMES_VERSION,)
+        return self.root / "skipped" / derive_key(*reader)
 
     def skip_file(self, video: Video) -> Path:
         return self.skip_folder / f"{video.file}.json"

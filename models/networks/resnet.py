@@ -6,6 +6,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.networks.extractor import blocks
+
 _WIDTHS = (64, 128, 256, 512)
 
 
@@ -41,6 +43,18 @@ class Resnet18(nn.Module):
         for layer in self.layers:
             maps = layer(maps)
         return maps.mean(dim=(2, 3)), maps
+
+
+class EarlyResnet18(nn.Module):
+    """Its first half, which sees outlines where the second half sees objects."""
+
+    def __init__(self, whole: Resnet18) -> None:
+        super().__init__()
+        del whole.layers[2:]
+        self.half_network = whole
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return blocks(self.half_network(images)[1])
 
 
 def load_resnet18(folder: Path) -> Resnet18:

@@ -1,5 +1,6 @@
 """The datasets: a reader each, and one line in `NAMED`."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,18 +8,23 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from storage.datasets.activitynet import read_activitynet
+from storage.datasets.cad60 import read_cad60
 from storage.datasets.dataset import Clip, Dataset
 from storage.datasets.folder import read_folder
 from storage.datasets.hmdb51 import read_hmdb51
 from storage.datasets.manifest import read_manifest
+from storage.datasets.msr_action3d import read_msr_action3d
+from storage.datasets.sbu import read_sbu
 from storage.datasets.ucf101 import read_ucf101
-from storage.media import is_one_video, stem
+from storage.datasets.utd_mhad import read_utd_mhad
+from storage.media import is_one_video, is_recording, joints_beside, stem
 
 
 @dataclass(frozen=True)
 class NamedDataset:
     read: Callable[[Path], Dataset]
     defaults: Mapping[str, object] = field(default_factory=dict)
+    from_sensor: bool = False
 
 
 def _read_demo(root: Path) -> Dataset:
@@ -31,27 +37,43 @@ NAMED = {
     "hmdb51": NamedDataset(read_hmdb51, {"stdn.window": 8}),
     "ucf101": NamedDataset(read_ucf101),
     "activitynet": NamedDataset(read_activitynet, {"features.frames": 25, "data.max_skipped": 0.4}),
+    "msr-action3d": NamedDataset(
+        read_msr_action3d,
+        {"frames.fps": 15, "prnn.training.learning_rate": 0.001},
+        from_sensor=True,
+    ),
+    "sbu": NamedDataset(read_sbu, {"frames.fps": 15}, from_sensor=True),
+    "cad60": NamedDataset(read_cad60, {"prnn.input.max_frames": 200}, from_sensor=True),
+    "utd-mhad": NamedDataset(read_utd_mhad, from_sensor=True),
     "demo": NamedDataset(_read_demo),
 }
 
 
-def read_dataset(name: str, location: Path, group_pattern: str | None = None) -> Dataset:
+def read_dataset(name: str, location: Path) -> Dataset:
     """`name` is a key of `NAMED`, or else anything: then `location` says what the dataset is."""
     if name in NAMED:
-        dataset = NAMED[name].read(location)
-    elif not location.exists():
+        return NAMED[name].read(location)
+    if not location.exists():
         raise Depth2ActionError(
             f"--dataset {name} is not a folder, a CSV manifest or one of: {', '.join(NAMED)}"
         )
-    elif is_one_video(location):
+    if is_one_video(location):
         untrainable = f"{location} is one video. Training needs class folders or a manifest."
         dataset = Dataset([Clip(location.name, str(location))], untrainable=untrainable)
     else:
         dataset = read_folder(location) if location.is_dir() else read_manifest(location)
-    return _regroup(dataset, group_pattern) if group_pattern else dataset
+    clips = [clip._replace(joints=joints_beside(clip.path)) for clip in dataset.clips]
+    return replace(dataset, clips=clips)
 
 
-def _regroup(dataset: Dataset, pattern: str) -> Dataset:
+def is_from_sensor(dataset: Dataset) -> bool:
+    """Whether most of some of its clips are recordings."""
+    some = dataset.clips[:: len(dataset.clips) // 9 + 1]
+    found = [is_recording(clip.path) for clip in some if os.path.exists(clip.path)]
+    return 2 * sum(found) > len(found)
+
+
+def regroup(dataset: Dataset, pattern: str) -> Dataset:
     clips = []
     for clip in dataset.clips:
         match = re.search(pattern, stem(clip.name))

@@ -1,6 +1,6 @@
 """What every dataset reader returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ class Clip(NamedTuple):
     path: str
     label: str = ""
     group: str = ""
+    joints: str = ""  # the path of its skeleton, if it has one
 
 
 class Split(NamedTuple):
@@ -89,6 +90,18 @@ def official_splits(splits: Iterable[tuple[list[Clip], list[Clip]]]) -> Dataset:
 
     placed = [Split(place(train), place(test)) for train, test in splits]
     return Dataset(list(positions), placed, official=True)
+
+
+def leave_out(clips: list[Clip], folds: Iterable[Collection[str]], official_count: int) -> Dataset:
+    """A split for each fold of groups, which tests them and trains on all the others."""
+    sides = ([TEST if clip.group in fold else TRAIN for clip in clips] for fold in folds)
+    splits = [split for each in sides for split in split_by_side(each)]
+    if not splits:
+        return Dataset(
+            clips, untrainable="The protocol needs people to train on and others to test"
+        )
+    notes = [f"Found {len(clips)} of the protocol's {official_count} sequences."]
+    return Dataset(clips, splits, official=True, notes=notes * (len(clips) != official_count))
 
 
 def read_text(path: Path) -> str:

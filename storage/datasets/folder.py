@@ -4,15 +4,23 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError, some
 from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
-from storage.media import VIDEO_SUFFIXES, find_videos, subfolders
+from storage.media import (
+    ARRAY_SUFFIXES,
+    VIDEO_SUFFIXES,
+    find_arrays,
+    find_videos,
+    is_recording,
+    subfolders,
+)
 
 
 def read_folder(root: Path) -> Dataset:
-    paths = [name.split("/") for name in find_videos(root)]
+    paths = [name.split("/") for name in _find_clips(root)]
     if not paths:
         raise Depth2ActionError(
             f"No videos in {root}. Put each class's clips in a folder of its own, as files "
-            f"({', '.join(VIDEO_SUFFIXES)}) or as folders of frames."
+            f"({', '.join(VIDEO_SUFFIXES)}) or as folders of frames. A depth sensor's go there "
+            f"as arrays ({', '.join(ARRAY_SUFFIXES)}) or as folders of 16-bit PNGs."
         )
     sides = [SIDES.get(parts[0].lower(), "") for parts in paths]
     # A class may itself be called "train", so sides need class folders, or nothing beside them.
@@ -35,3 +43,12 @@ def read_folder(root: Path) -> Dataset:
     empty = [f.relative_to(root) for p in parents for f in subfolders(p) if f not in used]
     notes = [f"Left out, as they hold no video of a known type: {some(empty)}"] * bool(empty)
     return Dataset(clips, split_by_side(sides) if sided else (), notes=notes)
+
+
+def _find_clips(root: Path) -> list[str]:
+    """Arrays are clips only where there is no colour video, beside which they could be anything."""
+    videos = list(find_videos(root))
+    if not all(is_recording(f"{root}/{name}") for name in videos):
+        return videos
+    folders = set(videos)
+    return sorted(videos + [n for n in find_arrays(root) if n.rpartition("/")[0] not in folders])

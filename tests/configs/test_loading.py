@@ -56,7 +56,9 @@ def test_a_bad_setting_is_named(overrides, message):
 
 
 def test_an_unknown_config_lists_the_presets():
-    with pytest.raises(Depth2ActionError, match="all-streams, default, fast"):
+    with pytest.raises(
+        Depth2ActionError, match="all-streams, default, fast, prnn-small, prnn, sensor"
+    ):
         load_settings("quickest")
 
 
@@ -67,7 +69,9 @@ def test_presets_fuse_streams_that_they_have(name):
 
 
 def test_the_docs_name_every_setting():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    page = "".join(
+        (Path(__file__).parents[2] / f"docs/{n}.md").read_text() for n in ("settings", "prnn")
+    )
     for key, _ in flatten(Settings().model_dump()):
         key = re.sub(r"^streams\.[\w-]+", "streams.NAME", key)
         assert f"`{re.sub(r'[.](light|network|fit)[.]', '.KIND.', key)}`" in page

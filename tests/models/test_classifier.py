@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
+from configs.settings import Svm
 from models.classifier import RULES, train_classifier
 from models.encoding import unit
 from models.folds import assign_folds, join_groups
 from models.fusion import fit_mixture, fit_sharpness, fit_stream_weights, fuse_streams, softmax
 from models.metrics import confusion_matrix, depth_errors, mean_class_accuracy, wilson_interval
-from models.svm import combine, gram_matrix, solve_svm
+from models.svm import combine, gram_matrix, solve_least_squares, solve_svm
 
 
 def blobs(rng, classes, count, size, signal=0.5):
@@ -46,6 +48,14 @@ def test_screening_never_changes_the_svm(monkeypatch, guess):
     assert guess or np.mean(coefficients != 0) < 0.3
 
 
+def test_least_squares_equals_ridge_regression():
+    features, labels = blobs(np.random.default_rng(0), 4, 50, 80)
+    coefficients = solve_least_squares(gram_matrix(features), labels, 4, 2)
+    with_bias = np.column_stack([features, np.ones(50)])
+    expected = RidgeClassifier(alpha=1 / 4, fit_intercept=False).fit(with_bias, labels).coef_
+    np.testing.assert_allclose(combine(with_bias, coefficients), expected.T, atol=2e-3)
+
+
 def test_training_is_repeatable_within_a_process():
     features, labels = blobs(np.random.default_rng(0), 3, 40, 50)
     first, second = (solve_svm(gram_matrix(features), labels, 3, 10) for _ in range(2))
@@ -57,7 +67,7 @@ def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor(
     useful, labels = blobs(rng, 4, 900, 80, signal=0.2)
     both = {"fc6": unit(rng.normal(size=(900, 60))), "conv5": useful}
     train, test = ({k: v[part] for k, v in both.items()} for part in np.s_[:300, 300:])
-    classifier, held_out = train_classifier(train, labels[:300], np.arange(300) % 5, 1)
+    classifier, held_out = train_classifier(train, labels[:300], np.arange(300) % 5, Svm(c=1))
     assert classifier.arrays["late/weights"][1] >= 0.8
     assert np.mean(held_out.probabilities["fc6"].argmax(1) == held_out.labels) < 0.35  # no leak
     for rule in RULES:
@@ -69,7 +79,7 @@ def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor(
 
 def test_one_video_a_class_still_trains():
     descriptors = {"fc6": np.eye(2), "conv5": np.eye(2)}
-    classifier, held_out = train_classifier(descriptors, np.arange(2), np.zeros(2), 10)
+    classifier, held_out = train_classifier(descriptors, np.arange(2), np.zeros(2), Svm())
     assert not len(held_out.labels)
     assert classifier.probabilities(descriptors, "late").argmax(1).tolist() == [0, 1]
 

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from models.networks.dinov2 import load_dinov2
-from models.networks.extractor import activations
+from models.networks.extractor import activations, stretch
 from models.networks.resnet import load_resnet18
 from models.networks.vgg import load_vgg16
 from models.networks.winograd import WinogradConv
@@ -40,11 +40,11 @@ def plain_vgg(images):
 
 def vgg_batcher(runtime, batch_size):
     network = runtime.adopt(load_vgg16(VGG16.fetch()), cast=True)
-    return Batcher(lambda batch: activations(network, batch, size=224), runtime, batch_size)
+    return Batcher(lambda batch: activations(network, batch), runtime, batch_size)
 
 
 def run(batcher, images):
-    rows = [outputs for _, outputs in batcher.map(enumerate(images.numpy()))]
+    rows = [outputs for _, outputs in batcher.map(enumerate(stretch(images.numpy(), 224)))]
     return [np.stack(output) for output in zip(*rows, strict=True)]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from configs.errors import Depth2ActionError
-from storage.datasets import read_dataset
+from storage.datasets import read_dataset, regroup
 
 
 def touch(root, *names):
@@ -89,8 +89,10 @@ def test_sides_above_the_classes(tmp_path):
 
 def test_groups_from_a_pattern(tmp_path):
     touch(tmp_path, "a/Ann_1.avi", "b/ann_2.avi")
-    assert [clip.group for clip in read_dataset("mine", tmp_path, "(.*)_").clips] == ["ann"] * 2
-    assert "finds no group" in read_dataset("mine", tmp_path, "g[0-9]").untrainable
+    assert [clip.group for clip in regroup(read_dataset("mine", tmp_path), "(.*)_").clips] == [
+        "ann"
+    ] * 2
+    assert "finds no group" in regroup(read_dataset("mine", tmp_path), "g[0-9]").untrainable
 
 
 @pytest.mark.parametrize(

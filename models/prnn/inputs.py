@@ -1,0 +1,85 @@
+"""From depth maps to the encoder's images, using no later frame, so that it can be done live."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from configs.settings import PrnnInput
+from models.halves import widen
+from models.maps import evenly_spaced
+from models.person import Figure, find_figure, has_background
+from models.projections import project_about
+
+_REACH = 0.2  # the depth that adds 1 to the brightness of a cropped person, in the region's sides
+_BEHIND = 0.5  # reaches from the middle brightness back to the body, which leaves room for hands
+
+
+@dataclass(frozen=True)
+class Region:
+    """The pixels that the encoder sees, and the depths that become 0 and 1."""
+
+    corner: tuple[int, int]  # (column, row), as are the next two
+    sides: tuple[int, int]
+    image_sides: tuple[int, int]
+    distance: float
+    reach: float
+    figure: Figure | None = None
+
+    @classmethod
+    def of(cls, first: np.ndarray, *, crop: bool) -> Self:
+        """The whole view or, if `first` holds only the person, a square with room for the arms."""
+        image_sides = first.shape[1], first.shape[0]
+        if not crop or has_background(first):
+            distance = float(np.median(first[first > 0]))
+            return cls((0, 0), image_sides, image_sides, distance, distance)
+        figure = find_figure(first)
+        left, top, side = figure.square()
+        reach = _REACH * side * figure.depth_per_pixel
+        return cls(
+            (left, top), (side, side), image_sides, figure.distance - _BEHIND * reach, reach, figure
+        )
+
+    def image(self, depth: np.ndarray, size: int) -> np.ndarray:
+        """From -0.9 for far to 1 for near, and -1 where there is no reading."""
+        shift = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
+        inside = cv2.warpAffine(depth, shift, self.sides, flags=cv2.INTER_NEAREST)
+        levels = np.where(inside > 0, np.clip((self.distance - inside) / self.reach, -0.9, 1), -1)
+        return cv2.resize(levels, (size, size), interpolation=cv2.INTER_AREA)
+
+    def other_views(self, depth: np.ndarray, size: int) -> np.ndarray:
+        """From the side and from above. They are empty if no person could be cropped."""
+        if not self.figure:
+            return -np.ones((2, size, size), np.float32)
+        return np.asarray(project_about(self.figure, depth[None], ("side", "top"), size)[:, 0] - 1)
+
+    def positions(self, pixels: np.ndarray) -> np.ndarray:
+        """From fractions of the image's sides to -1 and 1 at the region's edges."""
+        return np.asarray(2 * (pixels * self.image_sides - self.corner) / self.sides - 1)
+
+
+class Viewer:
+    """Follows one recording. The first frame with any depth settles the region."""
+
+    def __init__(self, options: PrnnInput) -> None:
+        self.options = options
+        self.region: Region | None = None
+
+    def __call__(self, depth: np.ndarray) -> np.ndarray:
+        """(views, size, size)."""
+        depth, size = widen(depth), self.options.size
+        if not self.region and depth.any():
+            self.region = Region.of(depth, crop=self.options.crop)
+        images = -np.ones((self.options.views, size, size), np.float32)
+        if self.region:
+            images[0] = self.region.image(depth, size)
+        if self.region and len(images) > 1:
+            images[1:] = self.region.other_views(depth, size)
+        return images
+
+
+def kept_frames(frames: range, options: PrnnInput) -> Sequence[int]:
+    """Those of which the network takes every `stride`th: all, unless that would be too many."""
+    return evenly_spaced(frames, options.max_frames * options.stride)

@@ -1,0 +1,175 @@
+"""Adam on an objective, with early stopping. A run resumed from `state` equals an unbroken one."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from configs.errors import Depth2ActionError
+from configs.settings import Prnn as Options
+from configs.settings import PrnnTraining
+from models.prnn.equations import bridging_matrix
+from models.prnn.examples import Batch, Example, make_batch
+from models.prnn.objectives import Objective, Refining, SkeletonRnn
+
+Arrays = dict[str, np.ndarray]
+
+_LONGEST_GRADIENT = 5
+_PRIOR = PrnnTraining(learning_rate=0.003, patience=10)
+_PRIOR_EPOCHS = 40
+
+
+class Training:
+    """`curves` has a value for each epoch so far, and `best` the weights to keep."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        examples: Sequence[Example],
+        held_out: Sequence[Example],
+        options: Options,
+        *,
+        epochs: int,
+        seed: Sequence[int],
+        device: torch.device,
+    ) -> None:
+        self.examples, self.held_out = examples, held_out
+        self.options, self.stride = options.training, options.input.stride
+        self.epochs, self.seed, self.device = epochs, seed, device
+        self.objective = objective.to(device)
+        self.average = deepcopy(objective).eval() if self.options.averaging else objective
+        self.optimizer = torch.optim.AdamW(
+            objective.parameters(),
+            self.options.learning_rate,
+            weight_decay=self.options.weight_decay,
+            fused=True,
+        )
+        self.curves: dict[str, list[float]] = {"loss": []}
+        self.best: Arrays = {}
+
+    @property
+    def epoch(self) -> int:
+        """How many are done."""
+        return len(self.curves["loss"])
+
+    @property
+    def best_epoch(self) -> int:
+        """From 1: that of the fewest held-out errors, then of the least loss. Else the last."""
+        if not self.held_out or not self.epoch:
+            return self.epoch
+        errors = np.negative(self.curves["validation_accuracy"])
+        return 1 + int(np.lexsort(np.array([self.curves["validation_loss"], errors]))[0])
+
+    @property
+    def is_done(self) -> bool:
+        return self.epoch >= min(self.epochs, self.best_epoch + self.options.patience)
+
+    def run_epoch(self) -> None:
+        rng = np.random.default_rng([*self.seed, self.epoch])
+        torch.manual_seed(int(rng.integers(2**62)))
+        with torch.no_grad():
+            figures = self.objective.eval().begin_epoch(self._plain_batches(self.examples))
+        figures |= self._descend(rng)
+        if not math.isfinite(figures["loss"]):
+            raise Depth2ActionError("Training diverged. Lower prnn.training.learning_rate.")
+        if self.held_out:
+            scores, labels = self.score(self.held_out)
+            figures["validation_loss"] = float(cross_entropy(scores, labels))
+            figures["validation_accuracy"] = float((scores.argmax(dim=1) == labels).float().mean())
+        for name, value in figures.items():
+            self.curves.setdefault(name, []).append(value)
+        if self.best_epoch == self.epoch:
+            self.best = _to_arrays(self.average.state_dict())
+
+    @torch.no_grad()
+    def score(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        """The examples' class scores and labels."""
+        found = [(self.average.eval()(b)[1], b.labels) for b in self._plain_batches(examples)]
+        scores, labels = map(torch.cat, zip(*found, strict=True))
+        return scores, labels
+
+    def state(self) -> dict[str, Arrays]:
+        moments = self.optimizer.state_dict()["state"]
+        return {
+            "weights": _to_arrays(self.objective.state_dict()),
+            "average": _to_arrays(self.average.state_dict()) if self.options.averaging else {},
+            "best": self.best,
+            "adam": _to_arrays({f"{n}.{k}": v for n in moments for k, v in moments[n].items()}),
+            "curves": {name: np.array(values) for name, values in self.curves.items()},
+        }
+
+    def restore(self, state: Mapping[str, Arrays]) -> None:
+        self.objective.load_state_dict(to_tensors(state["weights"]))
+        if self.options.averaging:
+            self.average.load_state_dict(to_tensors(state["average"]))
+        moments: dict[int, dict[str, Tensor]] = {}
+        for name, tensor in to_tensors(state["adam"]).items():
+            number, kind = name.split(".")
+            moments.setdefault(int(number), {})[kind] = tensor
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.best = state["best"]
+        self.curves = {name: values.tolist() for name, values in state["curves"].items()}
+
+    def _descend(self, rng: np.random.Generator) -> dict[str, float]:
+        options, count = self.options, len(self.examples)
+        batches = np.array_split(rng.permutation(count), math.ceil(count / options.batch_size))
+        total, right = 0.0, 0
+        self.objective.train()
+        for step, chosen in enumerate(batches, start=self.epoch * len(batches)):
+            examples = [self.examples[index] for index in chosen]
+            batch = make_batch(examples, self.stride, self.device, augment=options.augment, rng=rng)
+            loss, scores = self.objective(batch)
+            self.optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.objective.parameters(), _LONGEST_GRADIENT)
+            self.optimizer.step()
+            if options.averaging:
+                self._move_average(max(1 / (options.averaging * len(batches)), 9 / (9 + step)))
+            total += loss.item() * len(chosen)
+            right += int((scores.argmax(dim=1) == batch.labels).sum())
+        return {"loss": total / count, "accuracy": right / count}
+
+    def _move_average(self, rate: float) -> None:
+        pairs = zip(
+            self.average.state_dict().values(), self.objective.state_dict().values(), strict=True
+        )
+        for mean, latest in pairs:
+            if mean.is_floating_point():
+                mean.lerp_(latest, min(rate, 1))
+
+    def _plain_batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
+        size = self.options.batch_size
+        for start in range(0, len(examples), size):
+            yield make_batch(examples[start : start + size], self.stride, self.device)
+
+
+def start_from_skeletons(main: Training) -> None:
+    """Start a refining's bridging matrix from equation 6 on a skeleton RNN's probabilities."""
+    assert isinstance(main.objective, Refining)
+    examples, held_out = (
+        [replace(example, images=example.images[..., :1, :1]) for example in side]
+        for side in (main.examples, main.held_out)
+    )
+    rnn = SkeletonRnn(examples[0].points.shape[1], len(main.objective.bridging))
+    options = Options(training=_PRIOR)
+    training = Training(
+        rnn, examples, held_out, options, epochs=_PRIOR_EPOCHS, seed=main.seed, device=main.device
+    )
+    while not training.is_done:
+        training.run_epoch()
+    rnn.load_state_dict(to_tensors(training.best))
+    scores, labels = training.score(examples + held_out)
+    main.objective.start_from(bridging_matrix(scores.softmax(dim=1), labels))
+
+
+def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def _to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}

@@ -1,0 +1,71 @@
+"""Line charts: training curves, and confidence over time."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pipeline.prediction import Prediction
+
+_COLUMNS = 6
+
+
+def training_curves(stages: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """Loss above accuracy, for each stage."""
+    columns, rows = min(len(stages), _COLUMNS), -(-len(stages) // _COLUMNS)
+    figure = Figure((max(2.3 * columns, 5), 4 * rows), layout="constrained")
+    grid = figure.add_gridspec(2 * rows, columns)
+    for index, (title, told) in enumerate(stages.items()):
+        for below, name in enumerate(("loss", "accuracy")):
+            axes = figure.add_subplot(grid[2 * (index // _COLUMNS) + below, index % _COLUMNS])
+            for key, label in ((name, "training"), (f"validation_{name}", "held out")):
+                if key in told:
+                    axes.plot(range(1, len(told[key]) + 1), told[key], label=label)
+            axes.axvline(told["best_epoch"], color="0.5", linestyle=":")
+            axes.set(ylim=(0, 1.02 if below else None), xlabel="epoch" * below)
+            axes.set_ylabel(name * (index % _COLUMNS == 0))
+            axes.set_title("" if below else title.replace(" ", "\n", 1), fontsize=9)
+    figure.axes[0].legend(fontsize=8)
+    return figure
+
+
+def mean_confidence(variants: Mapping[str, Sequence[float]]) -> Figure:
+    figure = Figure((7, 3), layout="constrained")
+    lines = {name: (np.linspace(0, 100, len(row)), row) for name, row in variants.items()}
+    _confidences(
+        figure.subplots(), lines, "The true class, on average over the test videos", "% seen"
+    )
+    return figure
+
+
+def confidence_over_time(videos: Mapping[str, Sequence[Prediction]], top: int) -> Figure:
+    """For each video, the classes that end up on top."""
+    figure = Figure((8, 3 * len(videos)), layout="constrained")
+    for axes, (name, moments) in zip(
+        figure.subplots(len(videos), squeeze=False).flat, videos.items(), strict=True
+    ):
+        seconds = [moment.end_seconds for moment in moments]
+        labels = [label for label, _ in moments[-1].top(top)]
+        lines = {label: (seconds, [m.probabilities[label] for m in moments]) for label in labels}
+        _confidences(axes, lines, name, "seconds")
+    return figure
+
+
+def encode(figure: Figure, suffix: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=suffix.lstrip("."))
+    return file.getvalue()
+
+
+def _confidences(axes: Axes, lines: Mapping[str, tuple[Any, Any]], title: str, unit: str) -> None:
+    """Names are the user's text, so a dollar sign begins no formula."""
+    drawn = [axes.plot(*line)[0] for line in lines.values()]
+    axes.set(ylim=(0, 1.02), xlabel=unit, ylabel="confidence")
+    axes.set_title(title, fontsize=10, parse_math=False)
+    for text in axes.legend(
+        drawn, list(lines), loc="upper left", bbox_to_anchor=(1, 1)
+    ).get_texts():
+        text.set_parse_math(False)

@@ -1,0 +1,54 @@
+"""Recognise an action while it happens."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from configs.settings import Settings
+from models.fusion import spread
+from models.halves import to_half
+from pipeline.prediction import Prediction
+
+if TYPE_CHECKING:
+    from models.prnn.network import Prnn
+
+
+class LiveRecognizer:
+    """Give it a recording's depth maps one by one. `Recognizer.live` makes one."""
+
+    def __init__(
+        self,
+        networks: Sequence[tuple["Prnn", Sequence[str]]],
+        classes: list[str],
+        settings: Settings,
+    ) -> None:
+        self.classes = classes
+        self._networks = networks  # each with the classes that it knows
+        self._settings = settings
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all frames so far, to begin another action."""
+        from models.prnn.inputs import Viewer
+        from models.prnn.network import Watcher
+
+        self._viewer = Viewer(self._settings.prnn.input)
+        self._watchers = [(Watcher(network), known) for network, known in self._networks]
+        self._shape: tuple[int, ...] | None = None
+        self._frames = 0
+
+    def update(self, depth: np.ndarray) -> Prediction:
+        """The answer for all frames so far. `depth` is (height, width), with 0 for no reading."""
+        from storage.recordings import clean_depth
+
+        depth, settings = np.asarray(depth), self._settings
+        if depth.ndim != 2 or not depth.size or depth.shape != (self._shape or depth.shape):
+            raise ValueError(f"depth must be {self._shape or '(height, width)'}, not {depth.shape}")
+        self._shape = depth.shape
+        if self._frames % settings.prnn.input.stride == 0:
+            image = self._viewer(to_half(clean_depth(depth, settings.depth.map_size)))
+            each = [spread(w.see([image]), known, self.classes) for w, known in self._watchers]
+            self._latest = np.mean(each, axis=0)[0]
+        self._frames += 1
+        return Prediction.of(self.classes, self._latest, 0, self._frames / settings.frames.fps)

@@ -1,0 +1,98 @@
+"""The stages whose parts each make one artifact from a split's training videos."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from configs.errors import Depth2ActionError, some
+from storage.artifacts import Writer, create, finished_size
+from storage.keys import KEY_LENGTH, derive_key
+from tasks.parameters import PartNumber
+from tasks.stage import Stage
+from tasks.step import Step
+from tasks.workspace import Video
+
+T = TypeVar("T")
+
+
+class SplitStage(Stage):
+    """Keys cover the usable videos only, so they are final once all the videos have been read."""
+
+    split = PartNumber(default=None, description="only this split, from 1")
+
+    version: ClassVar[int]
+
+    @property
+    def reads(self) -> Step:
+        """The step whose artifacts it learns from."""
+        raise NotImplementedError
+
+    @property
+    def prefix(self) -> str:
+        """What the file's name begins with."""
+        return self.reads.prefix
+
+    @property
+    def options(self) -> dict[str, object]:
+        """The settings that the output depends on, beside those of `reads`."""
+        raise NotImplementedError
+
+    def depends_on(self) -> object:
+        """The inputs that the output depends on."""
+        raise NotImplementedError
+
+    def splits(self) -> list[int]:
+        """Those that this task covers."""
+        self.check()
+        return narrow("--split", self.split, list(self.job.protocol.splits))
+
+    def training_videos(self) -> list[Video]:
+        """Ordered by file, so that neither labels nor the order of a list change a fit."""
+        videos = self.job.usable(self.job.protocol.splits[self.split or 0].train)
+        if len({video.label for video in videos}) < 2:
+            raise Depth2ActionError(
+                f"Too few clips: split {self.split} must train on two classes, and has usable "
+                f"videos of: {some({video.label for video in videos}) or 'none'}"
+            )
+        return sorted(videos, key=lambda video: (video.file, video.label))
+
+    def test_videos(self) -> list[Video]:
+        return self.job.usable(self.job.protocol.splits[self.split or 0].test)
+
+    @property
+    def path(self) -> Path:
+        def derive() -> Path:
+            key = derive_key(self.version, self.options, self.reads.recipe, self.depends_on())
+            return self.job.root / self.folder / f"{self.prefix}{key}.h5"
+
+        return self.job.workspace.once((self.task_id, self.job.workspace.skipped_files()), derive)
+
+    def create(self, path: Path | None = None, **facts: object) -> AbstractContextManager[Writer]:
+        path = path or self.path
+        return create(
+            path,
+            stage=self.folder,
+            location=f"{self.folder}/{path.name}",
+            settings={**self.reads.recipe, self.folder: self.options},
+            dataset=self.job.workspace.dataset,
+            split=self.split,
+            **facts,
+        )
+
+    def check(self) -> None:
+        self.job.check_trainable()
+
+    def remaining(self) -> int:
+        return int(not finished_size(self.path))
+
+    def artifacts(self) -> list[Path]:
+        return [self.path]
+
+    def ledgers(self) -> list[str]:
+        return [self.path.stem[-KEY_LENGTH:]]
+
+
+def narrow(flag: str, chosen: T | None, valid: list[T]) -> list[T]:
+    if chosen is not None and chosen not in valid:
+        raise Depth2ActionError(f"{flag} is {chosen}, and must be one of: {some(valid, most=20)}")
+    return valid if chosen is None else [chosen]

@@ -1,0 +1,76 @@
+"""Depth artifacts and skeleton files to PRNN's inputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from configs.errors import Depth2ActionError
+from configs.settings import PrnnInput
+from models.halves import to_half
+from models.prnn.examples import Example, about_the_hip, smooth
+from models.prnn.inputs import Viewer, kept_frames
+from storage.artifacts import count_rows, read_pieces
+from storage.skeletons import read_skeleton
+from tasks.history import format_bytes
+from tasks.parallel import on_cores
+from tasks.step import Step
+from tasks.workspace import Video
+
+
+def read_images(
+    depth: Path, options: PrnnInput, frames: range | None = None
+) -> Iterator[np.ndarray]:
+    """What the trained network sees of a whole recording, or of some of its `frames`."""
+    rows = kept_frames(frames or range(count_rows(depth, "depth")), options)
+    return map(Viewer(options), read_pieces(depth, "depth", rows[:: options.stride]))
+
+
+def read_examples(
+    depth: Step, videos: Sequence[Video], labels: Sequence[int], *, with_joints: bool
+) -> list[Example]:
+    """A video with no skeleton gets one in which no joint is known."""
+    options = depth.settings.prnn
+    counts = [count_rows(depth.path(video), "depth") for video in videos]
+    kept = [kept_frames(range(count), options.input) for count in counts]
+    if (
+        needed := 2 * options.input.views * options.input.size**2 * sum(map(len, kept))
+    ) > psutil.virtual_memory().total:
+        raise Depth2ActionError(
+            f"The training frames take {format_bytes(needed)} of memory, more than this machine "
+            "has. Lower prnn.input.size or prnn.input.max_frames."
+        )
+
+    def read(index: int) -> Example:
+        video, rows, viewer = videos[index], list(kept[index]), Viewer(options.input)
+        maps = read_pieces(depth.path(video), "depth", rows)
+        images = to_half(np.stack(list(map(viewer, maps))))
+        if not (with_joints and video.joints and viewer.region):
+            return _without_joints(Example(images, images, images, labels[index]), 0, 0)
+        skeleton, window = (
+            read_skeleton(video.joints, video.path, counts[index]),
+            options.training.smoothing,
+        )
+        positions = viewer.region.positions(smooth(skeleton.pixels, window))
+        points = smooth(about_the_hip(skeleton.points, skeleton.hip), window)
+        return Example(images, positions[rows], points[rows], labels[index])
+
+    examples = list(on_cores(read, range(len(videos)), depth.workspace.share.cores))
+    sizes = {
+        (example.positions.shape[1], example.points.shape[1]): video.joints
+        for example, video in zip(examples, videos, strict=True)
+        if example.points.size
+    }
+    if len(sizes) > 1:
+        first, second, *_ = sizes.values()
+        raise Depth2ActionError(f"{first} and {second} differ in their joints or coordinates")
+    size = next(iter(sizes), (0, 0))
+    return [each if each.points.size else _without_joints(each, *size) for each in examples]
+
+
+def _without_joints(example: Example, joints: int, coordinates: int) -> Example:
+    frames = len(example.images)
+    positions, points = np.full((frames, joints, 2), np.nan), np.full((frames, coordinates), np.nan)
+    return replace(example, positions=positions, points=points)

@@ -1,0 +1,207 @@
+"""What PRNN's three stages share: their subjects, their keys, and checkpoints."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from configs.errors import DamagedArtifactError, Depth2ActionError
+from models.folds import assign_folds
+from storage.artifacts import read_arrays, read_attributes
+from storage.keys import content_digests, derive_key
+from tasks import history
+from tasks.depth import EstimateDepth, depth_step
+from tasks.per_split import SplitStage
+from tasks.splits import linked_groups
+from tasks.stage import Stage
+from tasks.step import Step
+from tasks.workspace import Video, Workspace
+
+if TYPE_CHECKING:
+    from models.prnn.examples import Example
+    from models.prnn.network import Prnn
+    from models.prnn.objectives import Objective
+    from models.prnn.training import Training
+
+Arrays = dict[str, np.ndarray]
+
+CHECKPOINT = ".checkpoint"
+_TRAINING_PER_SAVING = 20  # a large network is saved less often than every epoch
+
+
+class PrnnStage(SplitStage):
+    unit = "epoch"
+    needs = "network"
+    version = 1
+    section: ClassVar[str]  # its own, under `prnn`
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        """What `--needed-by` asks of the stages before it."""
+        return [depth_step(workspace)]
+
+    # What a stage defines.
+
+    uses_joints = True
+
+    def before(self) -> "PrnnStage | None":
+        """The stage whose weights it starts from."""
+        return None
+
+    def objective(self, network: "Prnn", example: "Example") -> "Objective":
+        raise NotImplementedError
+
+    def begin(self, training: "Training") -> None:
+        """Anything more that a fresh start needs."""
+
+    def inherit(self, weights: Arrays) -> Arrays:
+        """Those of the stage before that it keeps."""
+        return weights
+
+    # Its inputs.
+
+    @property
+    def reads(self) -> Step:
+        return depth_step(self.job.workspace)
+
+    @property
+    def epochs(self) -> int:
+        return int(getattr(self.job.settings.prnn, self.section).epochs)
+
+    def steps_before(self) -> int:
+        return before.steps_before() + 1 if (before := self.before()) else 0
+
+    @property
+    def options(self) -> dict[str, object]:
+        settings = self.job.settings
+        sections = {"input", "network", "training", self.section}
+        return settings.prnn.model_dump(mode="json", include=sections) | {"seed": settings.seed}
+
+    def depends_on(self) -> object:
+        videos, before = self.training_videos(), self.before()
+        files = [[video.joints] for video in videos if self.uses_joints and video.joints]
+        if self.uses_joints and not files:
+            raise Depth2ActionError(
+                f"PRNN trains on skeletons, and no training clip of split {self.split} has one. "
+                "Add them, or train the plain CNN-RNN with --set prnn.variants=vanilla."
+            )
+        index = self.job.root / "index" / f"{derive_key(files)}.json"
+        clips = [(v.file, v.label, self.uses_joints and bool(v.joints)) for v in videos]
+        return (
+            clips,
+            linked_groups(videos),
+            content_digests(files, index),
+            before and before.path.name,
+        )
+
+    def inputs(self) -> list[Stage]:
+        return [
+            self.spawn(EstimateDepth, needed_by=self.task_family),
+            *filter(None, [self.before()]),
+        ]
+
+    def held_out(self) -> list[Video]:
+        """Whole groups of the training videos, and none that a class can't do without."""
+        videos, settings = self.training_videos(), self.job.settings
+        if not (share := settings.prnn.training.validation):
+            return []
+        labels, groups = [video.label for video in videos], linked_groups(videos)
+        folds = assign_folds(labels, groups, round(1 / share), settings.seed)
+        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold)
+        needed = {group for label, group in zip(labels, groups, strict=True) if not left[label]}
+        rows = zip(videos, groups, folds, strict=True)
+        return [video for video, group, fold in rows if not fold and group not in needed]
+
+    # Its work.
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path.with_suffix(CHECKPOINT)
+
+    def unfinished_files(self) -> list[Path]:
+        return [self.checkpoint]
+
+    def remaining(self) -> int:
+        if not super().remaining():
+            return 0
+        if self.checkpoint.exists():
+            with suppress(DamagedArtifactError):
+                return max(self.epochs - int(read_attributes(self.checkpoint)["epochs"]), 1)
+        return self.epochs
+
+    def work(self, advance: Callable[[], None]) -> None:
+        classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
+        ledger, left = self.ledgers()[0], self.remaining()
+        with history.timed(self.job.root, ledger):
+            training = self._prepare(labels.tolist(), len(classes))
+        saving = 0.0
+        while not training.is_done:
+            with history.timed(self.job.root, ledger):
+                due = time.monotonic() + _TRAINING_PER_SAVING * saving
+                while True:
+                    training.run_epoch()
+                    advance()
+                    left -= 1
+                    if training.is_done or time.monotonic() > due:
+                        break
+                saving = self._save(training)
+        held_out = sorted({video.group or video.name for video in self.held_out()})
+        facts = {"epochs": training.epoch, "best_epoch": training.best_epoch, "held_out": held_out}
+        with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
+            writer.put({"classes": classes})
+            writer.put(training.best, "weights/")
+            writer.put(training.state()["curves"], "curves/")
+        self.checkpoint.unlink(missing_ok=True)
+        for _ in range(left):
+            advance()
+
+    def read_weights(self) -> Arrays:
+        return read_arrays(self.path, group="weights")
+
+    def _prepare(self, labels: list[int], classes: int) -> "Training":
+        import torch
+
+        from models.prnn.network import Prnn
+        from models.prnn.training import Training, to_tensors
+        from tasks.prnn_examples import read_examples
+
+        settings, videos, held_out = self.job.settings, self.training_videos(), set(self.held_out())
+        examples = read_examples(self.reads, videos, labels, with_joints=self.uses_joints)
+        pairs = list(zip(videos, examples, strict=True))
+        runtime = self.job.workspace.runtime("fp32")
+        torch.set_num_threads(runtime.cores)
+        torch.manual_seed(settings.seed)
+        objective = self.objective(Prnn(settings.prnn, classes), examples[0])
+        if before := self.before():
+            own, inherited = objective.state_dict(), to_tensors(self.inherit(before.read_weights()))
+            objective.load_state_dict({name: inherited.get(name, own[name]) for name in own})
+        training = Training(
+            objective,
+            [example for video, example in pairs if video not in held_out],
+            [example for video, example in pairs if video in held_out],
+            settings.prnn,
+            epochs=self.epochs,
+            seed=[settings.seed, self.steps_before()],
+            device=runtime.device,
+        )
+        if self.checkpoint.exists():
+            state: dict[str, Arrays] = {}
+            for name, array in read_arrays(self.checkpoint).items():
+                group, _, key = name.partition("/")
+                state.setdefault(group, {})[key] = array
+            training.restore(state)
+        else:
+            self.begin(training)
+        return training
+
+    def _save(self, training: "Training") -> float:
+        """Returns the seconds that it took."""
+        start = time.monotonic()
+        with self.create(self.checkpoint, epochs=training.epoch) as writer:
+            for group, arrays in training.state().items():
+                writer.put(arrays, f"{group}/")
+        return time.monotonic() - start
