@@ -22,13 +22,15 @@ def load_settings(
     files = [_read_config(config)] if config else []
     assignments = filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip()))
     edits = [_parse_assignment(assignment) for assignment in assignments]
-    settings = _resolve([dataset_defaults or {}, *files], edits)
-    if settings.from_sensor:
-        return _resolve([_read_config(SENSOR), dataset_defaults or {}, *files], edits)
-    return settings
+    tree = _resolve([dataset_defaults or {}, *files], edits)
+    if isinstance(tree["depth"], dict) and tree["depth"].get("model") == SENSOR:
+        tree = _resolve([_read_config(SENSOR), dataset_defaults or {}, *files], edits)
+    return validate(tree)
 
 
-def _resolve(layers: Sequence[Mapping[str, Any]], edits: Sequence[Mapping[str, Any]]) -> Settings:
+def _resolve(
+    layers: Sequence[Mapping[str, Any]], edits: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
     tree = Settings().model_dump()
     for layer in layers:
         if "streams" in layer:  # a file lists all its streams, whereas --set edits one
@@ -36,7 +38,7 @@ def _resolve(layers: Sequence[Mapping[str, Any]], edits: Sequence[Mapping[str, A
         _merge(tree, layer)
     for edit in edits:
         _merge(tree, edit)
-    return validate(tree)
+    return tree
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:

@@ -185,6 +185,7 @@ class PrnnTraining(Section):
     batch_size: PositiveInt = 10
     validation: float = Field(default=0.2, ge=0, le=0.5)
     patience: PositiveInt = 30
+    finish: int = Field(default=0, ge=0)
     smoothing: int = Field(default=5, ge=1, le=99)
     augment: float = Field(default=0, ge=0, le=2)
     averaging: float = Field(default=0, ge=0)
@@ -205,11 +206,12 @@ class PrnnPretraining(Section):
 
 class PrnnLearning(Section):
     epochs: PositiveInt = 300
-    regression_weight: float = Field(default=0.3, ge=0)
+    regression_weight: float = Field(default=1, ge=0)
 
 
 class PrnnRefining(Section):
     epochs: PositiveInt = 100
+    rate_factor: PositiveFloat = 1
     alpha: Share = 0.2
     beta: float = Field(default=1, ge=0)
     target: RefiningTarget = "switched"

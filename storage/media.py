@@ -34,8 +34,9 @@ def image_files(folder: str | Path) -> list[str]:
 
 
 def depth_files(folder: str | Path) -> list[str]:
-    """A folder's images named as depth, where colour ones lie beside them, or else all."""
+    """A folder's images, less the pictures beside its depth: PNGs win, then names with depth."""
     files = image_files(folder)
+    files = [file for file in files if file.lower().endswith(".png")] or files
     return [file for file in files if "depth" in os.path.basename(file).lower()] or files
 
 

@@ -1,6 +1,7 @@
 """Depth-sensor recordings: arrays, MSR's .bin files and folders of images."""
 
 import os
+import re
 from collections.abc import Iterator
 
 import cv2
@@ -20,16 +21,17 @@ def recording_header(path: str, fps: float) -> Header:
 
 def read_recording(path: str, fps: float, short_side: int) -> Iterator[np.ndarray]:
     """Yield each frame as `clean_depth` leaves it."""
-    header, frames = _open(path, fps)
-    is_blank = True
+    _, frames = _open(path, fps)
+    is_blank, kinds = True, set()
     for number, frame in enumerate(frames, start=1):
-        if frame.shape != (header.height, header.width):
-            raise BadVideoError(f"frame {number} is not the size of the first")
+        kinds.add((frame.shape, frame.dtype))
+        if len(kinds) > 1:
+            raise BadVideoError(f"frame {number} is not the size and bit depth of the first")
         depth = clean_depth(frame, short_side)
         is_blank = is_blank and not depth.any()
         yield depth
     if is_blank:
-        raise BadVideoError("it has no depth above 0")
+        raise BadVideoError(f"it has no depth above 0 and below {_NO_READING:,}")
 
 
 def clean_depth(frame: np.ndarray, short_side: int) -> np.ndarray:
@@ -56,7 +58,8 @@ def _read_depth_image(path: str) -> np.ndarray:
     if image.ndim == 2:
         return image
     name = os.path.basename(path)
-    if "depth" not in name.lower() and (image[..., 0] != image[..., 1]).any():
+    is_sbu = re.fullmatch(r"depth_\d{6}\.png", name)  # only its first channel is known to be depth
+    if not is_sbu and (image[..., 0] != image[..., 1]).any():
         raise BadVideoError(f"{name} is a colour picture, not depth")
     return image[..., 0]
 

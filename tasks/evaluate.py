@@ -34,7 +34,10 @@ class Evaluate(Stage):
 
     folder = "results"
     unit = "file"
-    needs = "fit"
+
+    @property
+    def needs(self) -> str:  # type: ignore[override]
+        return "network" if self.job.settings.method == "prnn" else "fit"
 
     @property
     def scoring(self) -> Scoring:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configs.errors import BadVideoError, Depth2ActionError, some
-from configs.loading import load_settings
+from configs.loading import PRESETS, load_settings
 from configs.settings import SENSOR, Settings
 from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
 from storage.datasets.dataset import Dataset
@@ -57,17 +57,20 @@ class Job:
         settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
         for stream in settings.streams.values():
             find_network(stream.network)
-        # Folders of 16-bit images could be from a camera after all.
-        if (
-            from_sensor
-            and not settings.from_sensor
-            and (named or os.path.isfile(self._as_read.clips[0].path))
-        ):
+        if from_sensor and not settings.from_sensor and not self._is_called_video():
             raise Depth2ActionError(
                 f"{self.flags.dataset} is from a depth sensor, and depth.model is "
                 f"{settings.depth.model}, which takes video. Use --set depth.model={SENSOR}."
             )
         return settings
+
+    def _is_called_video(self) -> bool:
+        """Folders of 16-bit images can be video, if the user, not a preset, says so."""
+        flags = self.flags
+        is_asked = flags.config not in PRESETS or "depth.model" in flags.set
+        return (
+            is_asked and flags.dataset not in NAMED and os.path.isdir(self._as_read.clips[0].path)
+        )
 
     @cached_property
     def _as_read(self) -> Dataset:

@@ -22,6 +22,7 @@ class PretrainPrnn(PrnnStage):
 
     folder = "pretrained"
     section = "pretraining"
+    finish = 0  # its network is never scored
 
     def parts(self) -> list[Self]:
         splits = self.splits()
@@ -125,7 +126,7 @@ class RefinePrnn(VariantStage):
             start_from_skeletons(training)
 
 
-def last_stage(task: Stage, variant: Variant, split: int) -> PrnnStage:
+def last_stage(task: Stage, variant: Variant, split: int) -> VariantStage:
     """The part, of `task`'s job, whose network is that variant's."""
     if variant in ("prnn", "no-pretraining"):
         return task.spawn(

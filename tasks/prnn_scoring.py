@@ -7,9 +7,8 @@ import numpy as np
 
 from models.fusion import spread
 from storage.artifacts import read_arrays, read_attributes
-from tasks.depth import EstimateDepth
 from tasks.model_file import SplitModel
-from tasks.prnn import PretrainPrnn, last_stage
+from tasks.prnn import last_stage
 from tasks.prnn_stage import Arrays, PrnnStage
 from tasks.results import Scored, headline_figures
 from tasks.stage import Stage
@@ -24,7 +23,10 @@ def trained(task: Stage) -> list[Stage]:
 
 
 def inputs(task: Stage) -> list[Stage]:
-    return [task.spawn(EstimateDepth, needed_by=PretrainPrnn.task_family), *trained(task)]
+    """Whole stages, so that on Slurm each is one array."""
+    last = [last_stage(task, v, 1) for v in task.job.settings.prnn.variants]
+    wholes = {task.spawn(type(stage), round=stage.round): None for stage in last}
+    return [last[0].depth_stage(), *wholes]
 
 
 def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]:
@@ -63,7 +65,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitMo
 
 def _network_weights(stage: PrnnStage) -> Arrays:
     """Less the layers that only training uses."""
-    weights = stage.read_weights().items()
+    weights = stage.read_weights(finished=True).items()
     return {n.removeprefix("network."): array for n, array in weights if n.startswith("network.")}
 
 

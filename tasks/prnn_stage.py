@@ -11,7 +11,7 @@ import numpy as np
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from models.folds import assign_folds
-from storage.artifacts import read_arrays, read_attributes
+from storage.artifacts import read_arrays, read_attributes, read_layout
 from storage.keys import content_digests, derive_key
 from tasks import history
 from tasks.depth import EstimateDepth, depth_step
@@ -70,7 +70,12 @@ class PrnnStage(SplitStage):
 
     @property
     def epochs(self) -> int:
-        return int(getattr(self.job.settings.prnn, self.section).epochs)
+        """At most, with the finishing ones."""
+        return int(getattr(self.job.settings.prnn, self.section).epochs) + self.finish
+
+    @property
+    def finish(self) -> int:
+        return self.job.settings.prnn.training.finish
 
     def steps_before(self) -> int:
         return before.steps_before() + 1 if (before := self.before()) else 0
@@ -98,11 +103,12 @@ class PrnnStage(SplitStage):
             before and before.path.name,
         )
 
+    def depth_stage(self) -> Stage:
+        """Under one name for all three stages, so that it is one task."""
+        return self.spawn(EstimateDepth, needed_by="PretrainPrnn")
+
     def inputs(self) -> list[Stage]:
-        return [
-            self.spawn(EstimateDepth, needed_by=self.task_family),
-            *filter(None, [self.before()]),
-        ]
+        return [self.depth_stage(), *filter(None, [self.before()])]
 
     def held_out(self) -> list[Video]:
         """Whole groups of the training videos, and none that a class can't do without."""
@@ -154,13 +160,16 @@ class PrnnStage(SplitStage):
         with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
             writer.put({"classes": classes})
             writer.put(training.best, "weights/")
+            writer.put(training.finished, "finished/")
             writer.put(training.state()["curves"], "curves/")
         self.checkpoint.unlink(missing_ok=True)
         for _ in range(left):
             advance()
 
-    def read_weights(self) -> Arrays:
-        return read_arrays(self.path, group="weights")
+    def read_weights(self, *, finished: bool = False) -> Arrays:
+        """A later stage must not start from finished weights, which saw the held-out clips."""
+        is_there = any(name.startswith("finished/") for name in read_layout(self.path))
+        return read_arrays(self.path, group="finished" if finished and is_there else "weights")
 
     def _prepare(self, labels: list[int], classes: int) -> "Training":
         import torch
@@ -184,7 +193,8 @@ class PrnnStage(SplitStage):
             [example for video, example in pairs if video not in held_out],
             [example for video, example in pairs if video in held_out],
             settings.prnn,
-            epochs=self.epochs,
+            epochs=self.epochs - self.finish,
+            finish=self.finish,
             seed=[settings.seed, self.steps_before()],
             device=runtime.device,
         )

@@ -73,10 +73,10 @@ class ShardedStage(Stage):
 
     def artifacts(self) -> list[Path]:
         videos = self._videos()
-        return [step.path(video) for step in self.steps(self.job.workspace) for video in videos]
+        return [step.path(video) for step in self._used_steps() for video in videos]
 
     def ledgers(self) -> list[str]:
-        return [self._ledger(step) for step in self.steps(self.job.workspace)]
+        return [self._ledger(step) for step in self._used_steps()]
 
     def weights(self) -> list[Weights]:
         return [weights for step in self._todo() for weights in step.weights]
@@ -102,6 +102,12 @@ class ShardedStage(Stage):
     def _goal(self) -> Any:
         """The stage for whose sake this one runs: one with `steps`."""
         return Register.get_task_cls(self.needed_by or self.task_family)
+
+    def _used_steps(self) -> list[Step]:
+        """Its steps that lie on the way to the goal."""
+        workspace = self.job.workspace
+        used = {earlier for step in self._goal().steps(workspace) for earlier in step.lineage()}
+        return [step for step in self.steps(workspace) if step in used]
 
     def _todo(self) -> dict[Step, list[Video]]:
         workspace, goal = self.job.workspace, self._goal()

@@ -62,6 +62,10 @@ class Step(ABC):
     def folder(self) -> Path:
         return self.workspace.root / self.stage / (self.prefix + derive_key(self.recipe))
 
+    def lineage(self) -> list["Step"]:
+        """The steps before it, and itself."""
+        return [*(self.upstream.lineage() if self.upstream else []), self]
+
     def path(self, video: Video) -> Path:
         return self.folder / video.file
 

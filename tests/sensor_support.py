@@ -10,7 +10,7 @@ TINY_PRNN = (
     "prnn.network.output_tanh=false prnn.network.batch_norm=true prnn.network.dropout=0.1 "
     "prnn.training.learning_rate=0.01 prnn.training.batch_size=4 prnn.training.augment=0.5 "
     "prnn.training.averaging=1 prnn.pretraining.epochs=3 prnn.learning.epochs=20 "
-    "prnn.learning.regression_weight=0.1 prnn.refining.epochs=3 run.shards=2"
+    "prnn.learning.regression_weight=0.1 prnn.refining.epochs=3 run.shards=2 prnn.training.finish=1"
 )
 
 

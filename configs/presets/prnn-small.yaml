@@ -10,7 +10,13 @@ prnn:
     output_tanh: false
     batch_norm: true
     dropout: 0.3
-  training: {learning_rate: 0.002, augment: 1.5, averaging: 6, weight_decay: 0.05, patience: 40}
+  training:
+    learning_rate: 0.002
+    augment: 1.5
+    averaging: 6
+    weight_decay: 0.05
+    patience: 40
+    finish: 20
   pretraining: {epochs: 40, joint_dropout: 0.5}
-  learning: {epochs: 100}
-  refining: {epochs: 20}
+  learning: {epochs: 80}
+  refining: {epochs: 20, rate_factor: 0.1}

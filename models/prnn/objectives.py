@@ -1,6 +1,7 @@
 """What each of the three steps minimises, with the layers that only it uses."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,10 @@ class Objective(nn.Module):
     def begin_epoch(self, batches: Iterable[Batch]) -> dict[str, float]:
         """Update what gradients do not, from the training set. Returns figures for the curves."""
         return {}
+
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        """The parameters, with their learning rates."""
+        return [{"params": self.parameters(), "lr": rate}]
 
 
 class Pretraining(Objective):
@@ -78,6 +83,13 @@ class Refining(Learning):
         self.secondary = nn.Linear(self.options.frames * 2 * joints, classes)
         self.register_buffer("bridging", torch.empty(classes, classes))
         self.start_from(torch.eye(classes))
+
+    def groups(self, rate: float) -> list[dict[str, Any]]:
+        trained = [each for name, each in self.named_parameters() if "secondary" not in name]
+        return [
+            {"params": trained, "lr": rate * self.options.rate_factor},
+            {"params": self.secondary.parameters(), "lr": rate},
+        ]
 
     def start_from(self, confusion: Tensor) -> None:
         """EM never moves an entry away from 0, so none may begin there."""

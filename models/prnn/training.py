@@ -25,7 +25,10 @@ _PRIOR_EPOCHS = 40
 
 
 class Training:
-    """`curves` has a value for each epoch so far, and `best` the weights to keep."""
+    """`curves` has a value for each epoch so far, and `best` the best epoch's weights.
+
+    Once stopped, it goes on from those for `finish` epochs, on the held-out examples too.
+    """
 
     def __init__(
         self,
@@ -35,17 +38,18 @@ class Training:
         options: Options,
         *,
         epochs: int,
+        finish: int = 0,
         seed: Sequence[int],
         device: torch.device,
     ) -> None:
         self.examples, self.held_out = examples, held_out
         self.options, self.stride = options.training, options.input.stride
         self.epochs, self.seed, self.device = epochs, seed, device
+        self.finish = finish if held_out else 0
         self.objective = objective.to(device)
         self.average = deepcopy(objective).eval() if self.options.averaging else objective
         self.optimizer = torch.optim.AdamW(
-            objective.parameters(),
-            self.options.learning_rate,
+            objective.groups(self.options.learning_rate),
             weight_decay=self.options.weight_decay,
             fused=True,
         )
@@ -67,17 +71,36 @@ class Training:
 
     @property
     def is_done(self) -> bool:
-        return self.epoch >= min(self.epochs, self.best_epoch + self.options.patience)
+        return self._has_stopped and self.epoch >= self._judged + self.finish
+
+    @property
+    def finished(self) -> Arrays:
+        """The weights after the finishing epochs, if there are any."""
+        return _to_arrays(self.average.state_dict()) if self.finish else {}
+
+    @property
+    def _judged(self) -> int:
+        """The epochs before the finishing ones."""
+        return len(self.curves.get("validation_loss", self.curves["loss"]))
+
+    @property
+    def _has_stopped(self) -> bool:
+        return self._judged >= min(self.epochs, self.best_epoch + self.options.patience)
 
     def run_epoch(self) -> None:
         rng = np.random.default_rng([*self.seed, self.epoch])
         torch.manual_seed(int(rng.integers(2**62)))
+        is_finishing = self._has_stopped
+        examples = [*self.examples, *self.held_out] if is_finishing else self.examples
+        if is_finishing and self.epoch == self._judged:
+            for each in (self.objective, self.average):
+                each.load_state_dict(to_tensors(self.best))
         with torch.no_grad():
-            figures = self.objective.eval().begin_epoch(self._plain_batches(self.examples))
-        figures |= self._descend(rng)
+            figures = self.objective.eval().begin_epoch(self._plain_batches(examples))
+        figures |= self._descend(examples, rng)
         if not math.isfinite(figures["loss"]):
             raise Depth2ActionError("Training diverged. Lower prnn.training.learning_rate.")
-        if self.held_out:
+        if self.held_out and not is_finishing:
             scores, labels = self.score(self.held_out)
             figures["validation_loss"] = float(cross_entropy(scores, labels))
             figures["validation_accuracy"] = float((scores.argmax(dim=1) == labels).float().mean())
@@ -115,14 +138,14 @@ class Training:
         self.best = state["best"]
         self.curves = {name: values.tolist() for name, values in state["curves"].items()}
 
-    def _descend(self, rng: np.random.Generator) -> dict[str, float]:
-        options, count = self.options, len(self.examples)
+    def _descend(self, examples: Sequence[Example], rng: np.random.Generator) -> dict[str, float]:
+        options, count = self.options, len(examples)
         batches = np.array_split(rng.permutation(count), math.ceil(count / options.batch_size))
         total, right = 0.0, 0
         self.objective.train()
         for step, chosen in enumerate(batches, start=self.epoch * len(batches)):
-            examples = [self.examples[index] for index in chosen]
-            batch = make_batch(examples, self.stride, self.device, augment=options.augment, rng=rng)
+            some = [examples[index] for index in chosen]
+            batch = make_batch(some, self.stride, self.device, augment=options.augment, rng=rng)
             loss, scores = self.objective(batch)
             self.optimizer.zero_grad()
             loss.backward()
@@ -163,7 +186,7 @@ def start_from_skeletons(main: Training) -> None:
     while not training.is_done:
         training.run_epoch()
     rnn.load_state_dict(to_tensors(training.best))
-    scores, labels = training.score(examples + held_out)
+    scores, labels = training.score(examples)
     main.objective.start_from(bridging_matrix(scores.softmax(dim=1), labels))
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from random import Random
 
 from configs.errors import Depth2ActionError
 from storage.datasets.activitynet import read_activitynet
@@ -68,7 +69,7 @@ def read_dataset(name: str, location: Path) -> Dataset:
 
 def is_from_sensor(dataset: Dataset) -> bool:
     """Whether most of some of its clips are recordings."""
-    some = dataset.clips[:: len(dataset.clips) // 9 + 1]
+    some = Random(0).sample(dataset.clips, min(len(dataset.clips), 15))
     found = [is_recording(clip.path) for clip in some if os.path.exists(clip.path)]
     return 2 * sum(found) > len(found)
 

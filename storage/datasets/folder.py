@@ -37,7 +37,8 @@ def read_folder(root: Path) -> Dataset:
     if strays := [c.name for c, side in zip(clips, sides, strict=True) if sided and not side]:
         return Dataset(clips, untrainable=f"Under neither train nor test in {root}: {some(strays)}")
     if loose := [clip.name for clip in clips if not clip.label]:
-        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(loose)}")
+        hint = ". Arrays beside pictures must be listed in a manifest" * bool(find_arrays(root))
+        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(loose)}{hint}")
     used = {root.joinpath(*parts[: level + 1]) for parts in paths}
     parents = sorted({folder.parent for folder in used})
     empty = [f.relative_to(root) for p in parents for f in subfolders(p) if f not in used]
@@ -48,7 +49,14 @@ def read_folder(root: Path) -> Dataset:
 def _find_clips(root: Path) -> list[str]:
     """Arrays are clips only where there is no colour video, beside which they could be anything."""
     videos = list(find_videos(root))
+    named_depth = {name for name in videos if name.lower().endswith("/depth")}
+    takes = {_parent(name) for name in named_depth if is_recording(f"{root}/{name}")}
+    videos = [name for name in videos if name in named_depth or _parent(name) not in takes]
     if not all(is_recording(f"{root}/{name}") for name in videos):
         return videos
     folders = set(videos)
-    return sorted(videos + [n for n in find_arrays(root) if n.rpartition("/")[0] not in folders])
+    return sorted(videos + [n for n in find_arrays(root) if _parent(n) not in folders])
+
+
+def _parent(name: str) -> str:
+    return name.rpartition("/")[0]

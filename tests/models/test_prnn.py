@@ -201,14 +201,17 @@ def test_a_joint_stays_on_its_limb_through_cropping_and_augmentation(seed):
     )
 
 
-def training(epochs=4, overrides=""):
+def training(epochs=4, overrides="", finish=0):
     options = load_settings("", f"{TINY_PRNN} {overrides}").prnn
     sides = examples(0, 9), examples(1, 6)
-    return Training(built(Refining, 6), *sides, options, epochs=epochs, seed=[0], device=CPU)
+    return Training(
+        built(Refining, 6), *sides, options, epochs=epochs, finish=finish, seed=[0], device=CPU
+    )
 
 
-def test_a_restored_training_equals_an_unbroken_one():
-    unbroken, resumed = training(), training()
+@pytest.mark.parametrize("finish", [0, 2, 3])
+def test_a_restored_training_equals_an_unbroken_one(finish):
+    unbroken, resumed = (training(4 - finish, finish=finish) for _ in range(2))
     for _ in range(2):
         unbroken.run_epoch()
     resumed.restore(unbroken.state())
@@ -227,6 +230,15 @@ def test_early_stopping_keeps_the_best_epoch():
     accuracies = run.curves["validation_accuracy"]
     assert accuracies[run.best_epoch - 1] == max(accuracies)
     np.testing.assert_equal(run.best, kept[run.best_epoch - 1])
+
+
+def test_only_the_finishing_epochs_learn_from_the_held_out_examples():
+    runs = [training(1, finish=1) for _ in range(2)]
+    runs[1].held_out[0].images[:] = 0
+    for run in runs * 2:
+        run.run_epoch()
+    np.testing.assert_equal(runs[0].best, runs[1].best)
+    assert not np.allclose(*(run.finished["network.classes.weight"] for run in runs))
 
 
 def test_the_prior_confuses_the_classes_whose_skeletons_are_alike():

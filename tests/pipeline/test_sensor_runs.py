@@ -144,7 +144,7 @@ def test_a_killed_training_resumes_to_the_same_scores(sensor, table):
         process.communicate()
         assert process.returncode == -signal.SIGKILL
     with h5py.File(next(sensor.work.glob("learned/*.checkpoint"))) as file:
-        left = 20 - file.attrs["epochs"]
+        left = 21 - file.attrs["epochs"]
     run = sensor.luigi(overrides=TINY_PRNN)
     assert f"{left}/{left}" in next(line for line in run.stderr.splitlines() if "LearnPrnn" in line)
     assert not list(sensor.work.glob("*/*.checkpoint"))
@@ -189,3 +189,17 @@ def test_status_clean_and_inspect_know_the_stages(trained, monkeypatch, capsys):
         line.split()[0]: line.split()[1:3] for line in capsys.readouterr().out.splitlines() if line
     }
     assert (rows["LearnPrnn"], rows["RefinePrnn"]) == (["3", "0"], ["0", "2"])
+    assert rows["EstimateDepth"] == ["20", "0"]
+
+
+def test_on_slurm_each_stage_and_round_is_one_array(sensor):
+    overrides = f"{TABLE} prnn.rounds=2 slurm.enabled=true"
+    waiting = RunDataset(
+        dataset=sensor.clips / "list.csv", work_dir=sensor.work, set=overrides
+    ).requires()
+    seen = set()
+    while waiting:
+        seen.add((task := waiting.pop()).title)
+        waiting += task.requires()
+    again = {f"{stage}Prnn{round}" for stage in ("Learn", "Refine") for round in ("", " --round 2")}
+    assert seen == {"Evaluate", "EstimateDepth", "PretrainPrnn", *again}

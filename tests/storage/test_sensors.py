@@ -34,6 +34,7 @@ def test_every_format_gives_the_same_depth(tmp_path):
     np.concatenate([[len(DEPTH), 64, 48], DEPTH.ravel()]).astype("<i4").tofile(tmp_path / "d.bin")
     write_images(tmp_path / "e", DEPTH)
     write_images(tmp_path / "f", np.stack([DEPTH] * 3, axis=3), "Depth_{}.png", first=5)
+    write_images(tmp_path / "e", np.zeros((3, 9, 9, 3), np.uint8), "depth_{}_preview.jpg")
     write_images(tmp_path / "f", np.zeros((3, 9, 9, 3), np.uint8), "RGB_{}.png")
     for path in tmp_path.iterdir():
         np.testing.assert_array_equal(read_recording(path), DEPTH)
@@ -53,7 +54,12 @@ def test_every_format_gives_the_same_depth(tmp_path):
         ("a.bin", lambda p: np.array([2, 4, 4, 1], "<i4").tofile(p), "cut short"),
         ("a.avi", lambda p: p.write_text("hello"), "not a depth recording"),
         ("a", lambda p: write_images(p, [DEPTH[0], DEPTH[0, :40]]), "frame 2 is not the size"),
-        ("a", lambda p: write_images(p, [np.uint8([[[1, 2, 3]]])]), "colour picture"),
+        (
+            "a",
+            lambda p: write_images(p, [np.uint8([[[1, 2, 3]]])], "depth_{}.png"),
+            "colour picture",
+        ),
+        ("a", lambda p: write_images(p, [DEPTH[0], np.uint8(DEPTH[0])]), "bit depth"),
     ],
 )
 def test_a_bad_recording_is_named_with_its_cause(tmp_path, name, write, message):
@@ -82,6 +88,12 @@ def test_a_users_recordings_are_known_and_arrays_beside_videos_are_not_clips(tmp
     dataset = read_dataset("mine", tmp_path)
     assert [clip.name for clip in dataset.clips] == ["wave/two.avi"]
     assert not is_from_sensor(dataset)
+
+
+def test_the_colour_beside_a_takes_depth_is_not_a_clip(tmp_path):
+    write_images(tmp_path / "wave/one/Depth", DEPTH)
+    write_images(tmp_path / "wave/one/rgb", np.zeros((3, 9, 9, 3), np.uint8))
+    assert [clip.name for clip in read_dataset("mine", tmp_path).clips] == ["wave/one/Depth"]
 
 
 def test_msr_has_its_protocol_and_its_joints_land_on_the_person(real_data, tmp_path):
