@@ -39,11 +39,16 @@ class Runtime:
         return 2 if self.device.type == "cuda" else min(self.cores, _MOST_LANES)
 
     def adopt(self, network: nn.Module, *, cast: bool) -> nn.Module:
-        """Make `network` fast at inference here. `cast` puts all its weights in our precision."""
+        """Make `network` fast at inference here. `cast` puts all its weights in our precision.
+
+        Without it, only a backbone's linear layers are, which autocast would do for every batch.
+        """
         network.eval().requires_grad_(False).to(self.device, self.dtype if cast else None)
         if self.device.type == "cpu" and self.precision == "fp32":
             use_winograd(network)
-        for layer in network.modules():
+        for name, layer in network.named_modules():
+            if isinstance(layer, nn.Linear) and "backbone" in name.split("."):
+                layer.to(self.dtype)
             if isinstance(layer, nn.Conv2d):
                 layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last)
         return network

@@ -74,7 +74,7 @@ def test_the_docs_name_every_setting():
     )
     for key, _ in flatten(Settings().model_dump()):
         key = re.sub(r"^streams\.[\w-]+", "streams.NAME", key)
-        assert f"`{re.sub(r'[.](light|network|fit)[.]', '.KIND.', key)}`" in page
+        assert f"`{re.sub(r'^slurm[.](light|network|fit)[.]', 'slurm.KIND.', key)}`" in page
 
 
 def test_a_sensors_streams_can_be_edited():
