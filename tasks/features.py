@@ -13,6 +13,7 @@ from models.halves import to_half
 from storage.artifacts import count_rows, read_pieces
 from tasks.catalog import find_network
 from tasks.motion import ComputeMotionMaps
+from tasks.parallel import on_cores
 from tasks.sharded import ShardedStage
 from tasks.sources import SOURCES, Sample
 from tasks.step import Step
@@ -81,8 +82,10 @@ class FeaturesStep(Step):
             yield tag, to_half(np.stack(fc6)), to_half(np.stack(conv5))
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        sampled = ((video, *self.sample(video)) for video in videos)
-        samples = (((video, rows), images) for video, rows, images in sampled)
+        # Projecting costs more than its networks. For the other sources, forking would slow theirs.
+        cores = self.workspace.share.cores if self.maps.is_aligned else 1
+        sampled = zip(on_cores(self.sample, videos, cores), videos, strict=True)
+        samples = (((video, rows), images) for (rows, images), video in sampled)
         facts = {"units": "activations", "precision": self.batcher.runtime.precision}
         for (video, rows), fc6, conv5 in self.activations(samples):
             with self.create(video, **facts) as writer:

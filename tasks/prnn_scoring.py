@@ -65,7 +65,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitMo
 
 def _network_weights(stage: PrnnStage) -> Arrays:
     """Less the layers that only training uses."""
-    weights = stage.read_weights(finished=True).items()
+    weights = (stage.read_finished() or stage.read_weights()).items()
     return {n.removeprefix("network."): array for n, array in weights if n.startswith("network.")}
 
 

@@ -166,10 +166,13 @@ class PrnnStage(SplitStage):
         for _ in range(left):
             advance()
 
-    def read_weights(self, *, finished: bool = False) -> Arrays:
-        """A later stage must not start from finished weights, which saw the held-out clips."""
+    def read_weights(self) -> Arrays:
+        return read_arrays(self.path, group="weights")
+
+    def read_finished(self) -> Arrays:
+        """The weights that have seen the held-out groups too, if there are any."""
         is_there = any(name.startswith("finished/") for name in read_layout(self.path))
-        return read_arrays(self.path, group="finished" if finished and is_there else "weights")
+        return read_arrays(self.path, group="finished") if is_there else {}
 
     def _prepare(self, labels: list[int], classes: int) -> "Training":
         import torch
@@ -195,6 +198,7 @@ class PrnnStage(SplitStage):
             settings.prnn,
             epochs=self.epochs - self.finish,
             finish=self.finish,
+            finish_from=before.read_finished() if before else {},
             seed=[settings.seed, self.steps_before()],
             device=runtime.device,
         )

@@ -27,7 +27,8 @@ _PRIOR_EPOCHS = 40
 class Training:
     """`curves` has a value for each epoch so far, and `best` the best epoch's weights.
 
-    Once stopped, it goes on from those for `finish` epochs, on the held-out examples too.
+    Once stopped, it goes on for `finish` epochs on the held-out examples too. They start from the
+    best weights, but for any in `finish_from`, which an earlier stage's finishing left.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Training:
         *,
         epochs: int,
         finish: int = 0,
+        finish_from: Arrays | None = None,
         seed: Sequence[int],
         device: torch.device,
     ) -> None:
@@ -46,6 +48,7 @@ class Training:
         self.options, self.stride = options.training, options.input.stride
         self.epochs, self.seed, self.device = epochs, seed, device
         self.finish = finish if held_out else 0
+        self.finish_from = finish_from or {}
         self.objective = objective.to(device)
         self.average = deepcopy(objective).eval() if self.options.averaging else objective
         self.optimizer = torch.optim.AdamW(
@@ -93,8 +96,9 @@ class Training:
         is_finishing = self._has_stopped
         examples = [*self.examples, *self.held_out] if is_finishing else self.examples
         if is_finishing and self.epoch == self._judged:
+            start = {name: self.finish_from.get(name, best) for name, best in self.best.items()}
             for each in (self.objective, self.average):
-                each.load_state_dict(to_tensors(self.best))
+                each.load_state_dict(to_tensors(start))
         with torch.no_grad():
             figures = self.objective.eval().begin_epoch(self._plain_batches(examples))
         figures |= self._descend(examples, rng)

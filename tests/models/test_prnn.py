@@ -241,6 +241,16 @@ def test_only_the_finishing_epochs_learn_from_the_held_out_examples():
     assert not np.allclose(*(run.finished["network.classes.weight"] for run in runs))
 
 
+def test_finishing_goes_on_from_what_the_stage_before_finished():
+    run = training(1, finish=1)
+    run.finish_from = {"network.classes.bias": np.full(CLASSES, 50, np.float32)}
+    while not run.is_done:
+        run.run_epoch()
+    assert (
+        run.best["network.classes.bias"].max() < 1 < 49 < run.finished["network.classes.bias"].min()
+    )
+
+
 def test_the_prior_confuses_the_classes_whose_skeletons_are_alike():
     run = training()
     for example in (*run.examples, *run.held_out):
