@@ -178,6 +178,7 @@ def vlad(points: np.ndarray, distances: np.ndarray, centers: np.ndarray) -> np.n
 def fits(arguments: argparse.Namespace) -> None:
     """The three SVMs that the product reports, but not the further ones that calibrate them."""
     import h5py
+    import torch
     from liblinear import liblinearutil
     from scipy import sparse
     from sklearn.cluster import KMeans
@@ -187,6 +188,7 @@ def fits(arguments: argparse.Namespace) -> None:
         with h5py.File(file) as features:
             return np.asarray(features[name][()], np.float32)
 
+    torch.set_num_threads(1)  # or its idle threads and NumPy's fight over every small product
     rng, accuracies = np.random.default_rng(0), []
     for train, test in json.loads(arguments.splits.read_bytes()):  # lists of (file, class)
         files, names = zip(*train, *test, strict=True)
