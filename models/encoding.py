@@ -82,17 +82,18 @@ def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) ->
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
+    with threadpool_limits(1):  # threads add up in any order, and k-means magnifies the rounding
+        mean, projection = _whitened_pca(concepts, options.dimensions)
+        points = np.unique((concepts - mean) @ projection, axis=0)
+        count = min(options.centers, max(len(points) // 4, 1))
+        kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points)
+    return Codebook(mean, projection, kmeans.cluster_centers_)
+
+
+def _whitened_pca(concepts: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     mean = concepts.mean(axis=0, dtype=np.float64).astype(np.float32)
     centered = concepts - mean
     variances, axes = np.linalg.eigh((centered.T @ centered).astype(np.float64) / len(concepts))
-    variances, axes = variances[::-1][: options.dimensions], axes[:, ::-1][:, : options.dimensions]
+    variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
     floor = 1e-6 * variances[0] + 1e-12  # whitening must not blow up directions with no variance
-    projection = (axes / np.sqrt(variances.clip(min=floor))).astype(np.float32)
-
-    points = centered @ projection
-    as_bytes = points.view(np.dtype((np.void, points[0].nbytes)))
-    points = points[np.unique(as_bytes, return_index=True)[1]]
-    count = min(options.centers, max(len(points) // 4, 1))
-    with threadpool_limits(1):  # threads add up in any order, and k-means magnifies the rounding
-        kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points)
-    return Codebook(mean, projection, kmeans.cluster_centers_)
+    return mean, (axes / np.sqrt(variances.clip(min=floor))).astype(np.float32)

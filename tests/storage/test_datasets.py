@@ -111,7 +111,7 @@ def test_a_manifest_as_spreadsheets_save_it(tmp_path, text):
     (tmp_path / "clean.csv").write_text(clean)
     (tmp_path / "saved.csv").write_bytes(text.encode())
     expected = read_dataset("mine", tmp_path / "clean.csv")
-    assert expected.clips[1] == ("v/1.avi", str(tmp_path / "v/1.avi"), "wave", "é")
+    assert expected.clips[1] == ("v/1.avi", str(tmp_path / "v/1.avi"), "wave", "é", "")
     assert read_dataset("mine", tmp_path / "saved.csv") == expected
 
 
