@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from storage import artifacts
+from storage.atomic import leftovers
 from storage.keys import derive_key
 from storage.weights import Weights
 from tasks.parallel import on_cores
@@ -107,7 +108,12 @@ class LightStep(Step):
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
         made = on_cores(self.make, videos, self.workspace.share.cores)
-        return (video for _, video in zip(made, videos, strict=True))
+        try:
+            yield from (video for _, video in zip(made, videos, strict=True))
+        except Exception:
+            for path in leftovers(self.folder):  # of the helpers that were ended in mid-video
+                path.unlink(missing_ok=True)
+            raise
 
 
 def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, list[Video]]:
