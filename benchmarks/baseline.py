@@ -55,13 +55,13 @@ def load_builtin(device: str) -> Callable[[Any], Any]:
     from models.depth import builtin
 
     backbone = Dinov2Model.from_pretrained("facebook/dinov2-small").to(device).eval()
-    head = builtin.DepthHead().to(device).eval()
+    head = builtin.BuiltinHead().to(device).eval()
     head.load_state_dict(load_file(Path(builtin.__file__).with_suffix(".safetensors")))
 
     def estimate(image: Any) -> Any:
         hidden = backbone(image, output_hidden_states=True).hidden_states
         tokens = torch.cat([backbone.layernorm(hidden[n]) for n in builtin.LAYERS], dim=2)
-        return head(tokens, image).exp()
+        return head((tokens,), image).exp()
 
     return estimate
 

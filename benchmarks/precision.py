@@ -40,7 +40,7 @@ def least_cosines(exact: list[Arrays], other: list[Arrays]) -> np.ndarray:
     codebook = fit_codebook(concepts, Codebook(), 0)
 
     def vectors(video: Arrays) -> list[np.ndarray]:
-        described = codebook.describe(video["fc6"], video["conv5"], Codebook().neighbors)
+        described = codebook.describe(video, Codebook().neighbors)
         return [
             unit(widen(v).ravel()) for v in (described["fc6"], video["conv5"], described["conv5"])
         ]

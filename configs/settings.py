@@ -24,11 +24,16 @@ def _as_list(value: object) -> object:
 
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Source = Literal["depth", "mdmm", "difference", "moments", "motion-views", "pose-views"]
-DescriptorFusion = Literal["fc6", "conv5", "early", "late"]
+Source = Literal[
+    "depth", "mdmm", "difference", "moments", "motion-views", "pose-views", "rgb", "flow"
+]
+Normalization = Literal["stdn", "blended", "none", "intra-frame", "uniform", "gaussian", "warp"]
+Rule = Literal["fc6", "conv5", "early", "late", "end-to-end", "joint"]
+TableRows = Literal["unnormalized", "difference", "depth-c3d", "rgb", "flow", "rgb-c3d", "idt"]
 Variant = Literal["prnn", "no-refining", "no-pretraining", "vanilla"]
 RefiningTarget = Literal["switched", "masked"]
 Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=28, le=2160)]
 StreamName = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
@@ -38,8 +43,12 @@ Widths = Annotated[tuple[Width, ...], BeforeValidator(_as_list)]
 Variants = Annotated[tuple[Variant, ...], BeforeValidator(_as_list)]
 
 SENSOR = "sensor"  # the value of depth.model under which the clips are depth already
+TRAJECTORIES = "idt"  # in a stream, it takes the place of a network
 _SECTIONS_OF_METHOD = {
-    "svm": ("stdn", "motion", "features", "streams", "codebook", "svm", "fusion"),
+    "svm": (
+        *("stdn", "motion", "flow", "features", "trajectories", "streams"),
+        *("tuning", "codebook", "svm", "fusion"),
+    ),
     "prnn": ("prnn",),
 }
 
@@ -74,24 +83,70 @@ class Depth(Section):
 
 
 class Stdn(Section):
-    method: Literal["stdn", "none"] = "stdn"
+    method: Normalization = "stdn"
     window: int = Field(default=16, ge=1, le=1024)
     bands: int = Field(default=3, ge=1, le=16)
     percentile: float = Field(default=95, gt=0, le=100)
+    radius: int = Field(default=2, ge=1, le=32)
 
 
 class Motion(Section):
     length: int = Field(default=10, ge=1, le=1024)
 
 
+class Flow(Section):
+    size: Side = 120
+
+
 class Features(Section):
     frames: int = Field(default=5, ge=1, le=1024)
+    clips: int = Field(default=5, ge=1, le=256)
     precision: Precision = "auto"
+    c3d_checkpoint: str | None = None
+
+
+class Trajectories(Section):
+    most: int = Field(default=4000, ge=100, le=1_000_000)
+    gaussians: int = Field(default=256, ge=1, le=1024)
 
 
 class Stream(Section):
     source: Source
     network: str = "vgg16"
+    tuned: bool = False
+
+    @property
+    def sees_depth(self) -> bool:
+        return self.source not in ("rgb", "flow")
+
+
+class Schedule(Section):
+    learning_rate: PositiveFloat
+    steps: PositiveInt
+    decay_every: PositiveInt
+    batch_size: int = Field(default=256, ge=1, le=65536)
+    dropout: tuple[Dropout, Dropout] = (0.9, 0.8)
+    frozen_layers: int = Field(default=0, ge=0)
+
+
+class Transfer(Section):
+    learning_rate: PositiveFloat = 1e-5
+    epochs: PositiveFloat = 1
+
+
+class Tuning(Section):
+    spatial: Schedule = Schedule(learning_rate=0.001, steps=66_000, decay_every=15_000)
+    temporal: Schedule = Schedule(learning_rate=0.005, steps=100_000, decay_every=20_000)
+    c3d: Schedule = Schedule(
+        learning_rate=0.005, steps=34_000, decay_every=8000, batch_size=30, dropout=(0.5, 0.5)
+    )
+    start_from: str | None = None
+    transfer: Transfer = Transfer()
+    validation: float = Field(default=0.1, ge=0, le=0.5)
+    test_frames: int = Field(default=25, ge=1, le=1024)
+    test_crops: Literal[1, 10] = 10
+    precision: Precision = "auto"
+    processes: int | None = Field(default=None, ge=1, le=64)
 
 
 class Codebook(Section):
@@ -108,8 +163,15 @@ class Svm(Section):
 
 
 class Fusion(Section):
-    descriptors: DescriptorFusion = "early"
+    descriptors: Rule = "early"
     streams: Names | None = Field(default=None, min_length=1)
+    scores: dict[StreamName, str] = {}
+
+
+class Tables(Section):
+    network: str = "vgg16"
+    tuned: bool = False
+    leave_out: Annotated[tuple[TableRows, ...], BeforeValidator(_as_list)] = ()
 
 
 class Data(Section):
@@ -138,7 +200,7 @@ class Run(Section):
 class Resources(Section):
     partition: str | None = None
     cpus: PositiveInt = 4
-    gpus: int = Field(default=0, ge=0, le=1)
+    gpus: int = Field(default=0, ge=0, le=16)
     memory_gb: PositiveFloat = 8
     minutes: PositiveInt = 120
     options: dict[str, str] = {}
@@ -151,6 +213,7 @@ class Slurm(Section):
     light: Resources = Resources(cpus=2, memory_gb=4)
     network: Resources = Resources(gpus=1)
     fit: Resources = Resources(memory_gb=12)
+    tuning: Resources = Resources(cpus=8, gpus=1, memory_gb=16, minutes=720)
 
 
 class DepthTraining(Section):
@@ -159,6 +222,7 @@ class DepthTraining(Section):
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat = 0.002
     people_share: Share = 0.5
+    width: int = Field(default=16, ge=1, le=256)
 
 
 class PrnnInput(Section):
@@ -177,7 +241,7 @@ class PrnnNetwork(Section):
     layers: int = Field(default=2, ge=1, le=8)
     output_tanh: bool = True
     batch_norm: bool = False
-    dropout: float = Field(default=0, ge=0, lt=1)
+    dropout: Dropout = 0
 
 
 class PrnnTraining(Section):
@@ -236,14 +300,18 @@ class Settings(Section):
     depth: Depth = Depth()
     stdn: Stdn = Stdn()
     motion: Motion = Motion()
+    flow: Flow = Flow()
     features: Features = Features()
+    trajectories: Trajectories = Trajectories()
     streams: dict[StreamName, Stream] = Field(
         default={"depth-spatial": Stream(source="depth"), "depth-temporal": Stream(source="mdmm")},
         min_length=1,
     )
+    tuning: Tuning = Tuning()
     codebook: Codebook = Codebook()
     svm: Svm = Svm()
     fusion: Fusion = Fusion()
+    tables: Tables = Tables()
     prnn: Prnn = Prnn()
     data: Data = Data()
     run: Run = Run()
@@ -260,11 +328,26 @@ class Settings(Section):
     def from_sensor(self) -> bool:
         return self.depth.model == SENSOR
 
+    @property
+    def uses_depth(self) -> bool:
+        return self.method == "prnn" or any(each.sees_depth for each in self.streams.values())
+
     def deciding(self) -> dict[str, object]:
         """The settings that decide a result, less those that only say how to compute it."""
-        return self.model_dump(
-            mode="json", exclude={"run", "slurm", "depth_training", *unused_sections(self.method)}
-        )
+        others = {"run", "slurm", "depth_training", *self.unused_sections()}
+        return self.model_dump(mode="json", exclude=others)
+
+    def unused_sections(self) -> set[str]:
+        """The sections that a run of this method and these streams does not read."""
+        streams = self.streams.values()
+        is_read = {
+            "tables": False,
+            "tuning": any(stream.tuned for stream in streams),
+            "trajectories": any(stream.network == TRAJECTORIES for stream in streams),
+            "flow": self.stdn.method == "warp" or any(each.source == "flow" for each in streams),
+        }
+        others = [names for method, names in _SECTIONS_OF_METHOD.items() if method != self.method]
+        return {name for name, read in is_read.items() if not read}.union(*others)
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
@@ -273,14 +356,20 @@ class Settings(Section):
                 raise ValueError(
                     f"fusion.streams names {name!r}, but the streams are: {', '.join(self.streams)}"
                 )
+            if self.fusion.descriptors == "end-to-end" and not self.streams[name].tuned:
+                raise ValueError(
+                    f"fusion.descriptors=end-to-end needs fine-tuned networks: set "
+                    f"streams.{name}.tuned=true"
+                )
+        if both := self.streams.keys() & self.fusion.scores.keys():
+            raise ValueError(f"{both.pop()} names both a stream and one of fusion.scores")
+        if self.from_sensor and (
+            self.stdn.method == "warp" or not all(s.sees_depth for s in self.streams.values())
+        ):
+            raise ValueError("A sensor's recordings have no RGB, for streams or stdn.method=warp")
         if self.codebook.neighbors > self.codebook.centers:
             raise ValueError(
                 f"codebook.neighbors ({self.codebook.neighbors}) must not exceed "
                 f"codebook.centers ({self.codebook.centers})"
             )
         return self
-
-
-def unused_sections(method: str) -> list[str]:
-    """The sections that only the other method reads."""
-    return [name for key, names in _SECTIONS_OF_METHOD.items() if key != method for name in names]

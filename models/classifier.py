@@ -1,22 +1,21 @@
-"""A stream's classifier under each way of fusing its fc6 and conv5 descriptors."""
+"""A stream's classifier under each way of fusing its descriptors, and one over several streams."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import get_args
+from functools import cached_property
 
 import numpy as np
 
-from configs.settings import DescriptorFusion, Svm
+from configs.settings import Rule, Svm
 from models.fusion import fit_mixture, fit_sharpness, mix, softmax
 from models.halves import widen
 from models.svm import Mapper, combine, gram_matrix, solve_least_squares, solve_svm
 
-RULES: tuple[DescriptorFusion, ...] = get_args(DescriptorFusion)
+RULES: tuple[Rule, ...] = ("fc6", "conv5", "early", "late")
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
-_SVM_INPUTS = {"fc6": ("fc6",), "conv5": ("conv5",), "early": ("fc6", "conv5")}
+_KINDS_IN = {"fisher": 5}  # the descriptors that are several joined
 
-Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, with a row a video
+Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, or fisher alone, with a row a video
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,9 @@ class Classifier:
 
     arrays: Mapping[str, np.ndarray]
 
-    def probabilities(self, descriptors: Descriptors, rule: DescriptorFusion) -> np.ndarray:
+    def probabilities(self, descriptors: Descriptors, rule: Rule) -> np.ndarray:
         """(videos, classes)."""
+        rule = self._serving(rule)
         if rule == "late":
             parts = [
                 self.probabilities(descriptors, "fc6"),
@@ -34,74 +34,103 @@ class Classifier:
             ]
             return mix(parts, self.arrays["late/weights"])
         scores = self.arrays[f"{rule}/bias"] + sum(
-            widen(descriptors[name]) @ self.arrays[f"{rule}/{name}"] for name in _SVM_INPUTS[rule]
+            widen(rows) @ self.arrays[f"{rule}/{name}"]
+            for name, rows in descriptors.items()
+            if f"{rule}/{name}" in self.arrays
         )
         return softmax(self.arrays[f"{rule}/sharpness"] * scores)
 
-    def needed_by(self, rule: DescriptorFusion) -> dict[str, np.ndarray]:
+    def needed_by(self, rule: Rule) -> dict[str, np.ndarray]:
+        rule = self._serving(rule)
         parts = ("late", "fc6", "conv5") if rule == "late" else (rule,)
         return {name: array for name, array in self.arrays.items() if name.startswith(parts)}
 
+    def _serving(self, rule: Rule) -> Rule:
+        """A lone descriptor has one SVM, which serves under every rule."""
+        return rule if any(name.startswith(rule) for name in self.arrays) else "early"
+
 
 @dataclass(frozen=True)
-class OutOfFold:
-    """Probabilities by rule, for the training videos whose class their fold's SVM had seen."""
+class Problem:
+    """`labels` count from 0 with no gaps. `folds` serve calibration, by the `unseen` videos."""
 
     labels: np.ndarray
-    probabilities: dict[str, np.ndarray]
+    folds: np.ndarray
+    options: Svm
+    unseen: np.ndarray | bool = True
+    map_classes: Mapper = map
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """Which videos get an out-of-fold score: those whose class the other folds have."""
+        scored = np.zeros(len(self.labels), bool)
+        for fold in np.unique(self.folds):
+            seen = np.unique(self.labels[self.folds != fold])
+            if len(seen) > 1 and scored.sum() < _ENOUGH_HELD_OUT:
+                scored |= (self.folds == fold) & np.isin(self.labels, seen) & self.unseen
+        return scored
+
+    def fit(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients, the sharpness, and the `scored` videos' out-of-fold probabilities."""
+        labels, folds = self.labels, self.folds
+        scores = np.full((len(labels), labels.max() + 1), -1.0)  # as from an SVM with no positives
+        for fold in np.unique(folds[self.scored]):
+            held, kept = folds == fold, folds != fold
+            seen = np.unique(labels[kept])
+            coefficients = self._solve(gram[np.ix_(kept, kept)], labels[kept])
+            scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
+        sharpness = fit_sharpness(scores[self.scored], labels[self.scored])
+        probabilities = softmax(sharpness * scores[self.scored])
+        return self._solve(gram, labels), np.array(sharpness), probabilities
+
+    def _solve(self, gram: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        classes, c = int(self.labels.max()) + 1, self.options.c
+        if self.options.loss == "squares":
+            return solve_least_squares(gram, labels, classes, c)
+        return solve_svm(gram, labels, classes, c, self.map_classes)
 
 
 def train_classifier(
-    descriptors: Descriptors,
-    labels: np.ndarray,
-    folds: np.ndarray,
-    options: Svm,
-    map_classes: Mapper = map,
-) -> tuple[Classifier, OutOfFold]:
-    """`labels` count from 0 with no gaps. `folds` serve calibration and the late weights."""
-    classes = int(labels.max()) + 1
-    solver = (
-        solve_least_squares
-        if options.loss == "squares"
-        else partial(solve_svm, map_classes=map_classes)
-    )
-    solve = partial(solver, classes=classes, c=options.c)
+    descriptors: Descriptors, problem: Problem
+) -> tuple[Classifier, dict[str, np.ndarray]]:
+    """And by rule, the out-of-fold probabilities."""
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
+    svms = {name: [name] for name in descriptors if len(grams) > 1} | {"early": list(grams)}
     arrays: dict[str, np.ndarray] = {}
-    probabilities = {}
-    for rule, inputs in _SVM_INPUTS.items():
+    held_out = {}
+    for rule, inputs in svms.items():
         gram = grams[inputs[0]] if len(inputs) == 1 else np.add(*(grams[n] for n in inputs))
-        scores, scored = _out_of_fold_scores(gram, labels, folds, solve)
-        sharpness = fit_sharpness(scores[scored], labels[scored])
-        probabilities[rule] = softmax(sharpness * scores[scored])
-        coefficients = solve(gram, labels)
+        coefficients, arrays[f"{rule}/sharpness"], held_out[rule] = problem.fit(gram)
         arrays |= {f"{rule}/{name}": combine(descriptors[name], coefficients) for name in inputs}
         arrays[f"{rule}/bias"] = coefficients.sum(axis=0)
-        arrays[f"{rule}/sharpness"] = np.array(sharpness)
+    if len(grams) > 1:
+        parts = [held_out["fc6"], held_out["conv5"]]
+        arrays["late/weights"] = fit_mixture(parts, problem.labels[problem.scored])
+        held_out["late"] = mix(parts, arrays["late/weights"])
+    return Classifier(arrays), held_out
 
-    parts = [probabilities["fc6"], probabilities["conv5"]]
-    arrays["late/weights"] = fit_mixture(parts, labels[scored])
-    probabilities["late"] = mix(parts, arrays["late/weights"])
-    return Classifier(arrays), OutOfFold(labels[scored], probabilities)
 
+def train_jointly(
+    streams: Mapping[str, Descriptors], problem: Problem
+) -> tuple[dict[str, Classifier], np.ndarray]:
+    """One SVM, in which every kind of descriptor counts the same, and its out-of-fold results.
 
-def _out_of_fold_scores(
-    gram: np.ndarray,
-    labels: np.ndarray,
-    folds: np.ndarray,
-    solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
-) -> tuple[np.ndarray, np.ndarray]:
-    scores = np.full(
-        (len(labels), labels.max() + 1), -1.0
-    )  # what an SVM with no positives would say
-    scored = np.zeros(len(labels), bool)
-    for fold in np.unique(folds):
-        held, kept = folds == fold, folds != fold
-        seen = np.unique(labels[kept])
-        if len(seen) > 1:
-            coefficients = solve(gram[np.ix_(kept, kept)], labels[kept])
-            scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
-            scored |= held & np.isin(labels, seen)
-        if scored.sum() >= _ENOUGH_HELD_OUT:
-            break
-    return scores, scored
+    It comes back as a part for each stream. `fuse_streams` with weights of 1 adds them up again.
+    """
+    total = sum(_KINDS_IN.get(name, 1) for each in streams.values() for name in each)
+
+    def share(name: str) -> float:
+        return 2 * _KINDS_IN.get(name, 1) / total  # as long as one stream's, so the same C suits
+
+    gram = np.zeros((len(problem.labels),) * 2, np.float32)
+    for name, rows in (item for each in streams.values() for item in each.items()):
+        gram += share(name) * gram_matrix(rows)
+    coefficients, sharpness, held_out = problem.fit(gram)
+    shared = {"joint/bias": coefficients.sum(axis=0) / len(streams), "joint/sharpness": sharpness}
+    return {
+        stream: Classifier(
+            shared
+            | {f"joint/{n}": share(n) * combine(rows, coefficients) for n, rows in each.items()}
+        )
+        for stream, each in streams.items()
+    }, held_out

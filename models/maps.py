@@ -14,13 +14,16 @@ def evenly_spaced(rows: range, most: int) -> list[int]:
     return [rows[(2 * part + 1) * len(rows) // (2 * count)] for part in range(count)]
 
 
-def evenly_spaced_threes(rows: range, most: int, gap: int) -> list[list[int]]:
-    """Evenly spaced threes of rows that lie `gap` apart, or as far apart as fits."""
-    if len(rows) < 3:
-        return [[rows[0], rows[0], rows[-1]]]
-    gap = min(gap, (len(rows) - 1) // 2)
-    middles = evenly_spaced(rows[gap : len(rows) - gap], most)
-    return [[at - gap, at, at + gap] for at in middles]
+def evenly_spaced_runs(rows: range, most: int, length: int, gap: int = 1) -> list[list[int]]:
+    """Evenly spaced runs of `length` rows that lie `gap` apart, or as far apart as fits.
+
+    Too few rows make one run, in which they repeat.
+    """
+    if len(rows) < length:
+        return [[rows[place * len(rows) // length] for place in range(length)]]
+    gap = min(gap, (len(rows) - 1) // max(length - 1, 1))
+    firsts = evenly_spaced(rows[: len(rows) - gap * (length - 1)], most)
+    return [[first + gap * place for place in range(length)] for first in firsts]
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,13 @@ class Shading:
 
 depth_images = Shading(np.reciprocal, (1, 99))
 motion_images = Shading(np.positive, (0, 99))
+
+
+def color_images(maps: np.ndarray, *, range_of: np.ndarray | None = None) -> np.ndarray:
+    """uint8 (frames, height, width, RGB), with the colours first."""
+    return np.asarray(np.divide(maps.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C"))
+
+
+def flow_images(maps: np.ndarray, *, range_of: np.ndarray | None = None) -> np.ndarray:
+    """From 20 pixels one way to 20 the other, with stillness at a half."""
+    return np.asarray((widen(maps) / 40 + 0.5).clip(0, 1))

@@ -1,6 +1,7 @@
 """How right a recogniser or a depth estimator is."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,6 +24,23 @@ def wilson_interval(accuracy: float, videos: int) -> tuple[float, float]:
     middle = (accuracy + spread / 2) / (1 + spread)
     half = math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4)) / (1 + spread)
     return max(middle - half, 0.0), min(middle + half, 1.0)
+
+
+def paired_interval(
+    gains: Sequence[np.ndarray], groups: Sequence[np.ndarray]
+) -> tuple[float, float]:
+    """The 95% interval of the mean over splits of their videos' mean gain, by the bootstrap.
+
+    It draws whole groups, numbered from 0, and a group that two splits test is drawn for both.
+    """
+    count = 1 + max(each.max() for each in groups)
+    sums = np.array([np.bincount(g, gain, count) for g, gain in zip(groups, gains, strict=True)])
+    sizes = np.array([np.bincount(each, minlength=count) for each in groups])
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), 2000).T
+    drawn = sizes @ draws
+    means = (sums @ draws / drawn.clip(min=1)).sum(axis=0) / (drawn > 0).sum(axis=0).clip(min=1)
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)
 
 
 def depth_errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:

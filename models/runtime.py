@@ -38,6 +38,9 @@ class Runtime:
         """Batches in flight. On a CPU, a batch to each core beats all cores on one batch."""
         return 2 if self.device.type == "cuda" else min(self.cores, _MOST_LANES)
 
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.dtype, self.precision != "fp32")
+
     def adopt(self, network: nn.Module, *, cast: bool) -> nn.Module:
         """Make `network` fast at inference here. `cast` puts all its weights in our precision.
 
@@ -124,7 +127,6 @@ class Batcher:
         # Kernels are chosen by shape, so with one batch size a result is the same to the last
         # bit whichever videos shared its batch, and a resumed run equals an unbroken one.
         padded = torch.from_numpy(images[np.arange(size) % len(images)])
-        device, dtype = self.runtime.device, self.runtime.dtype
-        with torch.inference_mode(), torch.autocast(device.type, dtype, dtype != torch.float32):
-            outputs = self.forward(padded.to(device))
+        with torch.inference_mode(), self.runtime.autocast():
+            outputs = self.forward(padded.to(self.runtime.device))
         return tuple(output[: len(images)].float().cpu().numpy() for output in outputs)

@@ -8,26 +8,38 @@ from models.halves import widen
 
 
 def stdn(
-    depth: np.ndarray, *, window: int = 16, bands: int = 3, percentile: float = 95
+    depth: np.ndarray,
+    *,
+    window: int = 16,
+    bands: int = 3,
+    percentile: float = 95,
+    blended: bool = False,
 ) -> np.ndarray:
     """Normalise (frames, height, width) depth, in which 0 marks an invalid pixel.
 
     Within each `window` of frames and each horizontal band, every frame is scaled so that its
-    `percentile` equals that of the whole window.
+    `percentile` equals that of the whole window. If `blended`, a band's factor holds at its middle
+    row and changes evenly from there to the next band's, which leaves no seam.
     """
     normalized = widen(depth)
     if normalized.ndim != 3:
         raise ValueError(f"depth must be (frames, height, width), not {normalized.shape}")
     edges = sorted({band * normalized.shape[1] // bands for band in range(bands + 1)})
+    shares = np.eye(len(edges) - 1, dtype=np.float32).repeat(np.diff(edges), axis=1)  # of each row
+    if blended:
+        middles = [(top + bottom - 1) / 2 for top, bottom in pairwise(edges)]
+        shares[:] = [np.interp(range(edges[-1]), middles, band) for band in np.eye(len(middles))]
     for start in range(0, len(normalized), window):
-        for top, bottom in pairwise(edges):
-            volume = normalized[start : start + window, top:bottom]
-            each = _valid_percentile(volume.reshape(len(volume), -1), percentile)
-            overall = _valid_percentile(volume.reshape(1, -1), percentile)
-            volume *= np.divide(overall, each, out=np.ones_like(each), where=each > 0)[
-                :, None, None
-            ]
+        clip = normalized[start : start + window]
+        factors = [_factors(clip[:, top:bottom], percentile) for top, bottom in pairwise(edges)]
+        clip *= (np.transpose(factors) @ shares)[:, :, None]
     return normalized
+
+
+def _factors(volume: np.ndarray, percentile: float) -> np.ndarray:
+    each = _valid_percentile(volume.reshape(len(volume), -1), percentile)
+    overall = _valid_percentile(volume.reshape(1, -1), percentile)
+    return np.asarray(np.divide(overall, each, out=np.ones_like(each), where=each > 0))
 
 
 def _valid_percentile(rows: np.ndarray, percentile: float) -> np.ndarray:

@@ -18,22 +18,29 @@ from pipeline.functions import (
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
 from pipeline.recognizer import Recognizer
+from pipeline.reproduce import ReproducePaper
 from pipeline.run import RunDataset
 from tasks.codebook import FitCodebook
 from tasks.depth import EstimateDepth
 from tasks.encode import EncodeVideos
 from tasks.evaluate import Evaluate
 from tasks.features import ExtractFeatures
+from tasks.fine_tune import FineTune
+from tasks.flow import ComputeFlow
 from tasks.frames import ExtractFrames
+from tasks.joint import TrainJointSvm
 from tasks.motion import ComputeMotionMaps
 from tasks.normalize import NormalizeDepth
 from tasks.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
 from tasks.svm import TrainSvm
 from tasks.train_depth import TrainDepth
+from tasks.tuned import ClassifyVideos, ExtractTunedFeatures
 
 luigi_defaults.install()
 
 __all__ = [
+    "ClassifyVideos",
+    "ComputeFlow",
     "ComputeMotionMaps",
     "Depth2ActionError",
     "EncodeVideos",
@@ -41,7 +48,9 @@ __all__ = [
     "Evaluate",
     "ExtractFeatures",
     "ExtractFrames",
+    "ExtractTunedFeatures",
     "Features",
+    "FineTune",
     "FitCodebook",
     "LearnPrnn",
     "LiveRecognizer",
@@ -50,8 +59,10 @@ __all__ = [
     "PretrainPrnn",
     "Recognizer",
     "RefinePrnn",
+    "ReproducePaper",
     "RunDataset",
     "TrainDepth",
+    "TrainJointSvm",
     "TrainSvm",
     "differences",
     "estimate_depth",

@@ -1,4 +1,4 @@
-"""Line charts: training curves, and confidence over time."""
+"""Charts: training curves, confidence over time, and accuracy by class."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -23,9 +23,13 @@ def training_curves(stages: Mapping[str, Mapping[str, Any]]) -> Figure:
             axes = figure.add_subplot(grid[2 * (index // _COLUMNS) + below, index % _COLUMNS])
             for key, label in ((name, "training"), (f"validation_{name}", "held out")):
                 if key in told:
-                    axes.plot(range(1, len(told[key]) + 1), told[key], label=label)
-            axes.axvline(told["best_epoch"], color="0.5", linestyle=":")
-            axes.set(ylim=(0, 1.02 if below else None), xlabel="epoch" * below)
+                    axes.plot(
+                        told.get("step", range(1, len(told[key]) + 1)), told[key], label=label
+                    )
+            if "best_epoch" in told:
+                axes.axvline(told["best_epoch"], color="0.5", linestyle=":")
+            unit = "step" if "step" in told else "epoch"
+            axes.set(ylim=(0, 1.02 if below else None), xlabel=unit * below)
             axes.set_ylabel(name * (index % _COLUMNS == 0))
             axes.set_title("" if below else title.replace(" ", "\n", 1), fontsize=9)
     figure.axes[0].legend(fontsize=8)
@@ -51,6 +55,19 @@ def confidence_over_time(videos: Mapping[str, Sequence[Prediction]], top: int) -
         labels = [label for label, _ in moments[-1].top(top)]
         lines = {label: (seconds, [m.probabilities[label] for m in moments]) for label in labels}
         _confidences(axes, lines, name, "seconds")
+    return figure
+
+
+def class_bars(classes: Sequence[str], accuracies: Mapping[str, Sequence[float]]) -> Figure:
+    """For each class, a bar for each recogniser."""
+    figure = Figure((max(0.5 * len(classes) + 2, 5), 4), layout="constrained")
+    axes = figure.subplots()
+    width = 0.8 / len(accuracies)
+    for index, (name, row) in enumerate(accuracies.items()):
+        axes.bar(np.arange(len(classes)) + (index + 0.5) * width - 0.4, row, width, label=name)
+    axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", parse_math=False)
+    axes.set(ylim=(0, 1.02), ylabel="accuracy")
+    figure.legend(loc="outside upper center", ncols=len(accuracies))
     return figure
 
 

@@ -10,10 +10,10 @@ from configs.errors import Depth2ActionError
 from pipeline.console import print_table
 from pipeline.status import furthest_stage
 from storage.artifacts import FORMAT, read_attributes
+from tasks import checkpoints
 from tasks.history import format_bytes
 from tasks.job import Flags, Job
 from tasks.preflight import STAGE_FOLDERS, find_leftovers
-from tasks.prnn_stage import CHECKPOINT
 from tasks.stage import Stage
 
 _SKIPPED = "skipped"
@@ -65,7 +65,7 @@ def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path
     others = own - {video.file for video in job.videos}
     for stage in stages & set(STAGE_FOLDERS):
         folder = job.root / stage
-        for path in [*folder.rglob("*.h5"), *folder.glob(f"*{CHECKPOINT}")]:
+        for path in [*folder.rglob("*.h5"), *folder.glob(f"*{checkpoints.SUFFIX}")]:
             if path in current or path.name in others or not path.is_file():
                 continue
             try:

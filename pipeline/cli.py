@@ -19,11 +19,12 @@ from pipeline.run import RunDataset
 from pipeline.status import show_status
 from storage.media import content_files
 from tasks.depth import depth_step
-from tasks.features import ExtractFeatures
+from tasks.features import stream_step
 from tasks.job import Flags, Job
 from tasks.parameters import JoinRepeats
 from tasks.progress import say
 from tasks.stage import Stage, plain_errors
+from tasks.step import Step
 from tasks.workspace import Workspace
 
 Arguments = argparse.Namespace
@@ -63,10 +64,9 @@ def _download(arguments: Arguments) -> None:
     else:
         settings = load_settings(arguments.config, arguments.set)
     workspace = Workspace(Path(arguments.work_dir), settings)
-    steps = ExtractFeatures.steps(workspace) if settings.method == "svm" else []
-    for weights in dict.fromkeys(
-        w for step in (depth_step(workspace), *steps) for w in step.weights
-    ):
+    goals: list[Step] = [stream_step(workspace, stream) for stream in settings.streams.values()]
+    goals = goals if settings.method == "svm" else [depth_step(workspace)]
+    for weights in dict.fromkeys(w for g in goals for step in g.lineage() for w in step.weights):
         print(weights.fetch())
 
 

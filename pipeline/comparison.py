@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import Depth2ActionError
-from pipeline.console import accuracy_table, interval, print_table
+from pipeline.console import accuracy_table, interval, percent, print_table
 
 _HOW_COMPUTED = ("run.", "slurm.", "depth_training.")
 
@@ -59,5 +59,5 @@ def _figures(results: Mapping[str, Any]) -> dict[str, str]:
         "test videos": f"{results['test_videos']:,}",
         "skipped videos": f"{len(results['skipped']):,}",
         **{f"split {split['split']}": f"{split['accuracy']:.1%}" for split in results["splits"]},
-        **{name: f"{row[table.headline[1]]:.1%}" for name, row in table.rows.items()},
+        **{name: percent(row[table.headline[1]]) for name, row in table.rows.items()},
     }

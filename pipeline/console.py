@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from configs.errors import some
+from configs.settings import Rule
+
+_MOST_NAMED = 3  # streams, in the name of their fusion
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
@@ -27,7 +30,7 @@ class AccuracyTable(NamedTuple):
 
     title: str
     columns: list[str]
-    rows: dict[str, list[float]]
+    rows: dict[str, list[float | None]]  # None where a stream has no such rule
     headline: tuple[str, int]
 
 
@@ -36,11 +39,25 @@ def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
     if variants := results.get("variants"):
         rows = {name: [v["accuracy"], v["mean_class_accuracy"]] for name, v in variants.items()}
         return AccuracyTable("Variant", ["top-1", "mean class"], rows, (next(iter(rows)), 0))
-    fused, rules = " + ".join(results["splits"][0]["stream_weights"]), list(results["fused"])
+    names = list(results["splits"][0]["stream_weights"])
+    fused = " + ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} streams fused"
     by_rule = results["streams"] | {fused: results["fused"]}
-    rows = {name: [row[rule] for rule in rules] for name, row in by_rule.items()}
-    chosen = rules.index(results["settings"]["fusion"]["descriptors"])
-    return AccuracyTable("Stream", rules, rows, (fused, chosen))
+    rules = [rule for rule in get_args(Rule) if any(rule in row for row in by_rule.values())]
+    rows = {name: [row.get(rule) for rule in rules] for name, row in by_rule.items()}
+    chosen = results["settings"]["fusion"]["descriptors"]
+    column = rules.index(chosen if chosen in results["fused"] else "early")
+    return AccuracyTable("Stream", rules, rows, (fused, column))
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def points(gain: Mapping[str, Any]) -> str:
+    """A difference between accuracies, with its interval."""
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(
+        *(100 * x for x in (gain["gain"], *gain["interval"]))
+    )
 
 
 def interval(results: Mapping[str, Any]) -> str:
@@ -52,7 +69,7 @@ def print_results(results: Mapping[str, Any]) -> None:
     table = accuracy_table(results)
     print_table(
         [table.title, *table.columns],
-        ([name, *(f"{value:.1%}" for value in row)] for name, row in table.rows.items()),
+        ([name, *map(percent, row)] for name, row in table.rows.items()),
     )
     print()
     if len(results["splits"]) > 1:
@@ -66,7 +83,43 @@ def print_results(results: Mapping[str, Any]) -> None:
         print(some(skipped, most=10, separator="\n"))
     for note in results["notes"]:
         print(note)
+    if gain := results.get("depth_adds"):
+        print(
+            f"Depth adds {points(gain)} points to the {gain['accuracy_without']:.1%} of the same "
+            "fusion without it (paired 95% interval)"
+        )
     print(
         f"Accuracy {results['accuracy']:.1%} on {results['test_videos']:,} test videos, by "
         f"{results['protocol']} (95% interval: {interval(results)})"
     )
+
+
+def print_paper_tables(results: Mapping[str, Any]) -> None:
+    for table in results["tables"]:
+        print(f"\n{table['title']}\n")
+        print_table(*paper_cells(table), left=1)
+        for number, note in enumerate(table["notes"], start=1):
+            print(f"[{number}] {note}")
+    print(f"\nOurs: {results['dataset']}, by {results['protocol']}. Paper: as published, not ours.")
+
+
+def paper_cells(table: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """The header and rows of one of the paper's tables, with our figures before the paper's."""
+    rows, splits = table["rows"], table["splits"]
+    has_gains = any("gain" in row for row in rows)
+
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        marks = "".join(f" [{table['notes'].index(note) + 1}]" for note in row["notes"])
+        by_split = row.get("splits", {})
+        return [
+            row["name"] + marks,
+            *(percent(by_split.get(split)) for split in splits),
+            percent(row.get("accuracy")),
+            interval(row) if "interval" in row else "-",
+            *([points(row["gain"]) if "gain" in row else "-"] * has_gains),
+            *("-" if figure is None else f"{figure}%" for figure in row["paper"]),
+        ]
+
+    ours = [*(f"Ours: split {n}" for n in splits), "Ours", "95% interval"]
+    paper = [f"Paper: {column}" for column in table["paper_columns"]]
+    return ["", *ours, *[table["gain_title"]] * has_gains, *paper], list(map(cells, rows))

@@ -15,7 +15,10 @@ from configs.settings import Source, Stream
 from storage.media import content_files
 from tasks.depth import DepthStep
 from tasks.features import FeaturesStep
+from tasks.feed import check_stream
 from tasks.workspace import Workspace
+
+_LAYOUTS = {"rgb": ("frames", "height", "width", "3"), "flow": ("pairs", "2", "height", "width")}
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,14 @@ def estimate_depth(
 def extract_features(
     maps: np.ndarray, *, source: Source = "depth", network: str = "vgg16", frames: int | None = None
 ) -> Features:
-    """fc6 and conv5 of evenly spaced (maps, height, width), which hold what `source` names."""
-    if maps.ndim != 3 or not maps.size:
-        raise ValueError(f"maps must be (maps, height, width), not {maps.shape}")
+    """fc6 and conv5 of evenly spaced `maps`, which hold what `source` names, as it is stored."""
+    layout = _LAYOUTS.get(source, ("maps", "height", "width"))
+    if maps.ndim != len(layout) or not maps.size:
+        raise ValueError(f"maps must be ({', '.join(layout)}), not {maps.shape}")
     given = [] if frames is None else [("features.frames", frames)]
     workspace = _workspace(("depth.model", "builtin"), *given)
-    step = FeaturesStep.of(workspace, Stream(source=source, network=network))
-    rows, images = step.maps.sample(
-        range(len(maps)), lambda chosen: maps[chosen], workspace.settings
-    )
-    ((_, fc6, conv5),) = step.activations([(None, images)])
-    return Features(fc6, conv5, rows)
+    check_stream(source, stream := Stream(source=source, network=network))
+    step = FeaturesStep.of(workspace, stream)
+    rows, images = step.feed.sample(range(len(maps)), lambda chosen: maps[chosen])
+    ((_, arrays),) = step.activations([(None, images)])
+    return Features(**arrays, rows=rows)

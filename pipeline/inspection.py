@@ -1,14 +1,15 @@
 """`depth2action inspect`: describe and draw one artifact, or all the stages of one video."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import yaml
 
 from configs.errors import DamagedArtifactError, Depth2ActionError, some
-from models.maps import Shading, depth_images, evenly_spaced, motion_images
+from configs.settings import TRAJECTORIES, Stream
+from models.maps import evenly_spaced, motion_images
 from pipeline import pictures
 from pipeline.console import print_table
 from storage import artifacts
@@ -25,7 +26,6 @@ from tasks.step import outstanding
 from tasks.workspace import Video
 
 _SHOWN = 4  # moments in a picture
-_SHADINGS = {"depth": depth_images, "mdmm": motion_images, "difference": motion_images}
 
 
 def inspect_file(path: Path, output: Path | None) -> None:
@@ -45,21 +45,24 @@ def inspect_file(path: Path, output: Path | None) -> None:
 
     output = output or Path(f"{path.stem}.{attributes['stage']}.png")
     as_movie = pictures.is_movie(output)
-    name = next((n for n in ("jpeg", "conv5", "difference", "depth") if n in layout), None)
+    name = next((n for n in ("jpeg", "conv5", "difference", "depth", "flow") if n in layout), None)
     if name is None or attributes["stage"] == "encodings":
-        pictures.save_picture(output.with_suffix(".png"), _matrices(path))
+        has_tracks = "points" in layout
+        points = artifacts.read_arrays(path, "points")["points"] if has_tracks else np.zeros(0)
+        picture = pictures.tracks(points) if has_tracks else _matrices(path)
+        pictures.save_picture(output.with_suffix(".png"), picture)
         print(output.with_suffix(".png"))
         return
     count = layout["seconds" if name == "jpeg" else name][0][0]
     if as_movie:
-        movie = (pictures.grid([[frame]]) for frame in _drawn(path, name, range(count)))
+        movie = (pictures.grid([[frame]]) for frame in pictures.drawn(path, name, range(count)))
         pictures.save_movie(output, movie, settings.get("frames", {}).get("fps", 30))
     else:
         chosen = evenly_spaced(range(count), _SHOWN)
-        rows = [list(_drawn(path, name, chosen))]
+        rows = [list(pictures.drawn(path, name, chosen))]
         if "mdmm" in layout:
             maps = evenly_spaced(range(layout["mdmm"][0][0]), _SHOWN)
-            rows.append(list(_drawn(path, "mdmm", maps)))
+            rows.append(list(pictures.drawn(path, "mdmm", maps)))
         pictures.save_picture(output, pictures.grid(rows))
     print(output)
 
@@ -71,7 +74,8 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
     as_movie = pictures.is_movie(output)
     if output.resolve() in {Path(clip.path).resolve() for clip in (video, *job.listed)}:
         raise Depth2ActionError(f"--output {output} is one of the dataset's videos")
-    features = FeaturesStep.of(workspace, next(iter(job.settings.streams.values())))
+    streams = (s for s in job.settings.streams.values() if s.network != TRAJECTORIES)
+    features = FeaturesStep.of(workspace, next(streams, Stream(source="depth")))
     steps = [depth_step(workspace), NormalizeStep.of(workspace), MotionStep.of(workspace)]
     for step in outstanding([reading_step(workspace), *steps, features], job.usable([video])):
         if job.usable([video]):
@@ -83,7 +87,7 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
     depth, normalized, motion = (step.path(video) for step in steps)
     seconds = frame_seconds(workspace, video)
     sampled = artifacts.read_arrays(features.path(video), "rows", "conv5")
-    per_row, is_aligned = features.maps.frames_per_row(job.settings), features.maps.is_aligned
+    per_row, is_aligned = features.maps.frames_per_row(job.settings), bool(features.maps.project)
     moments = np.minimum(sampled["rows"] * per_row + per_row // 2, len(seconds) - 1)
     if as_movie:
         shown = np.arange(len(seconds))
@@ -95,9 +99,9 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
     columns: dict[str, Iterator[np.ndarray]] = {}
     if not job.settings.from_sensor:
         columns["RGB"] = read_frames(reading_step(workspace).path(video), shown)
-    columns["depth"] = _drawn(depth, "depth", shown.tolist())
-    columns["normalised depth"] = _drawn(normalized, "depth", shown.tolist())
-    columns["MDMM"] = _drawn(motion, "mdmm", maps.tolist())
+    columns["depth"] = pictures.drawn(depth, "depth", shown.tolist())
+    columns["normalised depth"] = pictures.drawn(normalized, "depth", shown.tolist())
+    columns["MDMM"] = pictures.drawn(motion, "mdmm", maps.tolist())
     views = [pictures.colored(view) for view in features.sample(video)[1][:3]] if is_aligned else []
 
     def last_columns(at: int, first: np.ndarray) -> list[np.ndarray]:
@@ -129,19 +133,6 @@ def _find(job: Job, name: str) -> Video:
         examples = some((video.name for video in job.videos), most=3)
         raise Depth2ActionError(f"{job.name} has no video {name}. It has: {examples}")
     return found[0]
-
-
-def _drawn(path: Path, name: str, rows: Sequence[int]) -> Iterator[np.ndarray]:
-    """Rows of a dataset as pictures. Maps share the range of the whole video."""
-    if name == "jpeg":
-        return read_frames(path, rows)
-    pieces = artifacts.read_pieces(path, name, rows)
-    if name == "conv5":
-        return map(pictures.heat_map, pieces)
-    spaced = evenly_spaced(range(artifacts.count_rows(path, name)), 8)
-    sample = np.stack(list(artifacts.read_pieces(path, name, spaced)))
-    shading: Shading = _SHADINGS[name]
-    return (pictures.colorize(shading(piece, range_of=sample)) for piece in pieces)
 
 
 def _matrices(path: Path) -> np.ndarray:

@@ -1,62 +1,74 @@
 """How each method turns a video's maps into probabilities, for `Recognizer`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from models.fusion import fuse_streams
 from tasks.depth import depth_step
-from tasks.features import FeaturesStep
+from tasks.features import stream_step
 from tasks.model_file import SplitModel
+from tasks.stream_step import StreamStep, Windows
+from tasks.tuned import TunedStep
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from models.prnn.network import Prnn
 
-Windows = Sequence[range | None]  # of frames, with None for the whole video
-Activations = Mapping[str, tuple[np.ndarray, np.ndarray]]  # each stream's fc6 and conv5
 Descriptors = dict[str, dict[str, np.ndarray]]
 
 
 class StreamJudge:
     def __init__(self, workspace: Workspace) -> None:
-        self._settings = workspace.settings
-        streams = self._settings.streams.items()
-        self._streams = {name: FeaturesStep.of(workspace, stream) for name, stream in streams}
-        self.reads = [step.upstream for step in self._streams.values() if step.upstream]
+        self._workspace, self._settings = workspace, workspace.settings
+        streams = self._settings.streams.values()
+        self.reads = [stream_step(workspace, stream).upstream for stream in streams]
 
     def judge(
         self, video: Video, windows: Windows, models: Sequence[SplitModel]
     ) -> Iterator[list[np.ndarray]]:
         """For each window, each model's probabilities of its own classes, as one row."""
-        for activations in self.activations(video, windows):
-            yield [self._probabilities(model, activations) for model in models]
+        weights = [np.array([each.weight for each in model.streams.values()]) for model in models]
+        streams = [self._opinions(name, video, windows, models) for name in self._settings.streams]
+        for opinions in zip(*streams, strict=True):
+            yield list(map(fuse_streams, zip(*opinions, strict=True), weights))
 
-    def activations(self, video: Video, windows: Windows) -> Iterator[Activations]:
-        def of(step: FeaturesStep) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            samples = ((n, step.sample(video, window)[1]) for n, window in enumerate(windows))
-            return ((fc6, conv5) for _, fc6, conv5 in step.activations(samples))
-
-        for found in zip(*map(of, self._streams.values()), strict=True):
-            yield dict(zip(self._streams, found, strict=True))
-
-    def describe(self, model: SplitModel, activations: Activations) -> Descriptors:
-        neighbors = self._settings.codebook.neighbors
+    def describe(self, video: Video, model: SplitModel) -> Descriptors:
         return {
-            name: stream.codebook.describe(*activations[name], neighbors)
+            name: stream.codebook.describe(features, self._settings.codebook.neighbors)
             for name, stream in model.streams.items()
+            for features in self._step(name, model).features(video, [None])
         }
 
-    def _probabilities(self, model: SplitModel, activations: Activations) -> np.ndarray:
-        each = [
-            model.streams[name].classifier.probabilities(
-                {key: row[None] for key, row in described.items()},
-                self._settings.fusion.descriptors,
-            )
-            for name, described in self.describe(model, activations).items()
-        ]
-        return fuse_streams(each, np.array([stream.weight for stream in model.streams.values()]))
+    def _opinions(
+        self, name: str, video: Video, windows: Windows, models: Sequence[SplitModel]
+    ) -> Iterator[list[np.ndarray]]:
+        """One stream's, for each window and model. The models share a frozen network's pass."""
+        rule, neighbors = self._settings.fusion.descriptors, self._settings.codebook.neighbors
+        steps = [self._step(name, model) for model in models]
+        if rule == "end-to-end":
+            views = [(video, window) for window in windows]
+            scores = [step.classify(views) for step in steps if isinstance(step, TunedStep)]
+            yield from ([row[None] for row in rows] for rows in zip(*scores, strict=True))
+            return
+        passes = {step: step.features(video, windows) for step in steps}
+        for found in zip(*passes.values(), strict=True):
+            features, opinions = dict(zip(passes, found, strict=True)), []
+            for step, stream in zip(steps, (model.streams[name] for model in models), strict=True):
+                described = stream.codebook.describe(features[step], neighbors)
+                rows = {kind: row[None] for kind, row in described.items()}
+                opinions.append(stream.classifier.probabilities(rows, rule))
+            yield opinions
+
+    def _step(self, name: str, model: SplitModel) -> StreamStep:
+        workspace, stream = self._workspace, self._settings.streams[name]
+        if not stream.tuned:
+            return stream_step(workspace, stream)
+        weights = model.streams[name].network
+        return workspace.once(
+            id(weights), lambda: TunedStep(workspace, stream, name, lambda: weights)
+        )
 
 
 class PrnnJudge:

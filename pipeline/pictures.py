@@ -1,6 +1,6 @@
 """Draw what artifacts hold, as uint8 RGB."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,7 +9,11 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from models.images import resize
+from models.maps import evenly_spaced
+from storage import artifacts
 from storage.atomic import atomic_path
+from storage.frames import read_frames
+from tasks.sources import SOURCES
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 MOVIE_CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
@@ -20,6 +24,22 @@ def colorize(brightness: np.ndarray) -> np.ndarray:
     """From 0, dark violet, to 1, pale yellow."""
     levels = (255 * brightness).astype(np.uint8)
     return np.ascontiguousarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1])
+
+
+def flow_colors(flow: np.ndarray) -> np.ndarray:
+    """(2, height, width) in pixels: direction as hue, and speed as brightness."""
+    right, down = flow.astype(np.float32)
+    speed, angle = cv2.cartToPolar(right, down, angleInDegrees=True)
+    hsv = np.dstack([angle, np.ones_like(angle), np.tanh(speed / 4)])
+    return np.asarray(255 * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB).clip(0, 1), np.uint8)
+
+
+def tracks(points: np.ndarray) -> np.ndarray:
+    """(tracks, points, column and row) as lines on black."""
+    width, height = np.maximum(points.max(axis=(0, 1), initial=0) + 2, (160, 120)).astype(int)
+    picture = np.zeros((height, width, 3), np.uint8)
+    lines = list(np.rint(points[:: len(points) // 500 + 1]).astype(np.int32))
+    return cv2.polylines(picture, lines, False, (120, 255, 160), 1, cv2.LINE_AA)
 
 
 def colored(image: np.ndarray) -> np.ndarray:
@@ -34,13 +54,28 @@ def enlarge(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 def heat_map(conv5: np.ndarray, under: np.ndarray | None = None) -> np.ndarray:
     """Where a (channels, height, width) activation is strong, over a picture if one is given."""
-    energy = np.linalg.norm(conv5.astype(np.float32), axis=0)
+    energy = np.linalg.norm(conv5.astype(np.float32).reshape(-1, *conv5.shape[-2:]), axis=0)
     shape = (224, 224) if under is None else under.shape
     heat = colorize(resize((energy - energy.min()) / (np.ptp(energy) or 1), shape))
     if under is None:
         return heat
     grey = under.mean(axis=2, keepdims=True)
     return np.asarray(0.65 * heat + 0.35 * grey, np.uint8)
+
+
+def drawn(path: Path, name: str, rows: Sequence[int]) -> Iterator[np.ndarray]:
+    """Rows of a dataset as pictures. Maps share the range of the whole video."""
+    if name == "jpeg":
+        return read_frames(path, rows)
+    pieces = artifacts.read_pieces(path, name, rows)
+    if name == "conv5":
+        return map(heat_map, pieces)
+    if name == "flow":
+        return map(flow_colors, pieces)
+    spaced = evenly_spaced(range(artifacts.count_rows(path, name)), 8)
+    sample = np.stack(list(artifacts.read_pieces(path, name, spaced)))
+    shade = next(source.shade for source in SOURCES.values() if source.dataset == name)
+    return (colorize(shade(piece, range_of=sample)) for piece in pieces)
 
 
 def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> np.ndarray:

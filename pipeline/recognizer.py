@@ -15,13 +15,14 @@ import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
 from models.fusion import spread
-from pipeline.judges import Descriptors, PrnnJudge, StreamJudge, Windows
+from pipeline.judges import Descriptors, PrnnJudge, StreamJudge
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
 from storage.artifacts import read_pieces
 from tasks.depth import depth_step, frame_seconds, reading_step
 from tasks.model_file import SplitModel, read_model
 from tasks.step import outstanding
+from tasks.stream_step import Windows
 from tasks.workspace import Video, Workspace
 
 
@@ -88,12 +89,11 @@ class Recognizer:
             return self._predict(prepared, edges, list(windows))
 
     def describe(self, video: str | Path) -> Descriptors:
-        """Each stream's unit-length `fc6` and `conv5` (VLAD), under the first split's codebook."""
+        """Each stream's unit-length `fc6` and `conv5` (VLAD), or `fisher`, by the first split."""
         if not isinstance(self._judge, StreamJudge):
             raise Depth2ActionError("A PRNN model has no streams to describe")
         with self._prepared(video) as (prepared, _):
-            (activations,) = self._judge.activations(prepared, [None])
-        return self._judge.describe(next(iter(self._splits.values())), activations)
+            return self._judge.describe(prepared, next(iter(self._splits.values())))
 
     def live(self) -> LiveRecognizer:
         """For a PRNN model: something to give a sensor's frames to, as they come."""

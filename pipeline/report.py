@@ -1,12 +1,10 @@
 """`report.html`: a run's results as one page that needs no network and no scripts."""
 
-import base64
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from configs.errors import DamagedArtifactError
@@ -15,11 +13,11 @@ from models.maps import depth_images, evenly_spaced, motion_images
 from models.motion import mdmm
 from pipeline import pictures
 from pipeline.comparison import flatten
-from pipeline.console import accuracy_table, interval
+from pipeline.console import accuracy_table
+from pipeline.pages import embedded, render
 from storage.artifacts import count_rows, read_arrays, read_pieces
 from tasks.depth import depth_step
 from tasks.features import FeaturesStep
-from tasks.history import format_bytes
 from tasks.job import Job
 from tasks.workspace import Video
 
@@ -40,18 +38,11 @@ class Mistake:
 def render_report(folder: Path, job: Job) -> str:
     results = json.loads((folder / "results.json").read_bytes())
     mistakes = _worst_mistakes(folder / "scores.h5", results["classes"], job)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": "{:.1%}".format, "bytes": format_bytes, "interval": interval}
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         results=results,
         table=accuracy_table(results),
-        charts=[(split, *_charts(split)) for split in results["splits"] if "training" in split],
+        charts=[(split, _charts(split)) for split in results["splits"] if "training" in split],
         per_class=_per_class(results["classes"], np.array(results["confusion"])),
         mistakes=[(m, _thumbnails(job, m.video)) for m in mistakes],
         settings=list(flatten(results["settings"])),
@@ -88,6 +79,8 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
 
 def _thumbnails(job: Job, video: Video) -> list[str | None]:
     """The middle depth map and motion map. Deleted maps are not worth computing again."""
+    if not job.settings.uses_depth:
+        return []
     try:
         if job.settings.method == "prnn" or job.settings.from_sensor:
             path = depth_step(job.workspace).path(video)
@@ -96,20 +89,18 @@ def _thumbnails(job: Job, video: Video) -> list[str | None]:
             stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
         else:
             steps = (FeaturesStep.of(job.workspace, Stream(source=s)) for s in _SOURCES)
-            stacks = [step.sample(video)[1] for step in steps]
+            stacks = [step.sample(video)[1][:, 0] for step in steps]
     except DamagedArtifactError:
         return [None, None]
     middles = (pictures.colorize(images[len(images) // 2]) for images in stacks)
-    return [_embedded(pictures.encode(picture, ".jpg")) for picture in middles]
+    return [embedded(pictures.encode(picture, ".jpg")) for picture in middles]
 
 
-def _charts(split: dict[str, Any]) -> tuple[str, str]:
+def _charts(split: dict[str, Any]) -> dict[str, str]:
+    """By what each shows."""
     from pipeline import charts
 
-    figures = charts.training_curves(split["training"]), charts.mean_confidence(split["confidence"])
-    curves, confidence = (_embedded(charts.encode(figure, ".png")) for figure in figures)
-    return curves, confidence
-
-
-def _embedded(file: bytes) -> str:
-    return base64.b64encode(file).decode()
+    figures = {"loss and accuracy in training": charts.training_curves(split["training"])}
+    if "confidence" in split:
+        figures["confidence over time"] = charts.mean_confidence(split["confidence"])
+    return {about: embedded(charts.encode(figure, ".png")) for about, figure in figures.items()}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import luigi
 
+from pipeline.reproduce import ReproducePaper
 from storage.artifacts import finished_size
 from storage.atomic import write_text
 from tasks.evaluate import Evaluate
@@ -50,6 +51,11 @@ def _announce(task: luigi.Task) -> None:
     if isinstance(task, TrainDepth):
         print(task.scores_file.read_text(), end="")
         print(task.head_file, flush=True)
+    elif isinstance(task, ReproducePaper):
+        from pipeline.console import print_paper_tables
+
+        print_paper_tables(json.loads((task.results / "tables.json").read_bytes()))
+        print(task.results, flush=True)
     elif isinstance(task, RunDataset | Evaluate) and task.is_root:
         from pipeline.console import print_results
 

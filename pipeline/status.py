@@ -45,8 +45,8 @@ def show_status(flags: Flags, *, verify: bool) -> None:
         count.update(done=len(sizes), freed=len(files) - len(sizes), bytes=sum(sizes))
     failures = []
     with job.workspace.snapshot():
-        unfinished = {  # in files, where a stage counts epochs
-            part: 1 if part.unit == "epoch" else part.remaining()
+        unfinished = {  # in files, where a stage counts its training
+            part: 1 if part.unfinished_files() else part.remaining()
             for part in goal.walk(unfinished_only=True)
         }
     for part, left in unfinished.items():

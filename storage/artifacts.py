@@ -185,6 +185,13 @@ def read_arrays(path: Path, *names: str, group: str = "/") -> dict[str, np.ndarr
     return {k: np.char.decode(v, "utf-8") if v.dtype.kind == "S" else v for k, v in arrays.items()}
 
 
+def read_group(path: Path, group: str) -> dict[str, np.ndarray]:
+    """All its datasets. A group that was given none is not in the file."""
+    with _reading(path) as file:
+        is_there = group in file
+    return read_arrays(path, group=group) if is_there else {}
+
+
 def read_pieces(path: Path, name: str, pieces: Iterable[int | slice]) -> Iterator[np.ndarray]:
     """Rows or runs of rows of one dataset, one after another."""
     with _reading(path) as file:

@@ -1,24 +1,31 @@
-"""Training videos' conv5 to a PCA and a VLAD codebook."""
+"""Training videos' local descriptors to a PCA and a codebook: VLAD's, or a Fisher vector's."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+from configs.errors import DamagedArtifactError, Depth2ActionError
 from models.encoding import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
+from models.fisher import FisherCodebook, Mixture, fit_mixture_model
 from models.halves import to_half, widen
-from storage.artifacts import read_arrays, read_random_rows
+from storage.artifacts import read_arrays, read_attributes, read_random_rows
+from tasks.after_features import FeatureStage
 from tasks.features import ExtractFeatures
-from tasks.fitted import FittedStage
 from tasks.parallel import on_cores
 from tasks.sources import SOURCES
 from tasks.stage import Stage
 from tasks.step import Step
+from tasks.stream_step import Arrays, Encoder
 from tasks.workspace import Workspace
 
+T = TypeVar("T")
 
-class FitCodebook(FittedStage):
-    """Fit PCA and k-means to a sample of the training videos' latent concept descriptors."""
+
+class FitCodebook(FeatureStage):
+    """Fit PCA, and k-means or Gaussians, to a sample of the training videos' local descriptors."""
 
     folder = "codebooks"
     version = 2
@@ -30,39 +37,73 @@ class FitCodebook(FittedStage):
 
     def streams(self) -> list[str]:
         streams = self.job.settings.streams.items()
-        return [name for name, stream in streams if not SOURCES[stream.source].is_aligned]
+        return [name for name, stream in streams if not SOURCES[stream.source].project]
 
     @property
     def options(self) -> dict[str, object]:
         settings = self.job.settings
-        return settings.codebook.model_dump(exclude={"neighbors"}) | {"seed": settings.seed}
+        options = settings.codebook.model_dump(exclude={"neighbors"})
+        if self.reads.encoder is FisherCodebook:
+            options = {"samples": options["samples"], "gaussians": settings.trajectories.gaussians}
+        return options | {"seed": settings.seed}
 
     def depends_on(self) -> object:
         return [video.file for video in self.training_videos()]
 
     def inputs(self) -> list[Stage]:
-        return [self.spawn(ExtractFeatures, needed_by=self.task_family)]
+        return self.features()
 
     def fit(self) -> None:
-        options, seed = self.job.settings.codebook, self.job.settings.seed
-        videos = self.training_videos()
-        # Every video has an image, so a large dataset fills the sample from some of its videos.
-        order = np.random.default_rng(seed).permutation(len(videos))
-        chosen = order[: options.samples // DESCRIPTORS_PER_IMAGE]
-        each = math.ceil(options.samples / len(chosen))
-        folder = self.reads.folder
+        codebook = self._fit_fisher() if self.reads.encoder is FisherCodebook else self._fit_vlad()
+        network = self.network_fingerprint()
+        with self.create(units="whitened descriptors", precision="fp32", network=network) as writer:
+            writer.put(codebook.arrays)
 
-        def draw(index: int) -> np.ndarray:
+    def read(self) -> Encoder:
+        if read_attributes(self.path).get("network", "") != self.network_fingerprint():
+            raise DamagedArtifactError(self.path, "was made with a network since replaced")
+        return self.reads.encoder.from_arrays(read_arrays(self.path))
+
+    def _fit_vlad(self) -> Codebook:
+        def draw(file: Path, count: int, rng: np.random.Generator) -> np.ndarray:
             """Reads no more of the video's images than its share takes."""
-            rng = np.random.default_rng([seed, index])
-            images = math.ceil(each / DESCRIPTORS_PER_IMAGE)
-            conv5 = read_random_rows(folder / videos[index].file, "conv5", images, rng)
-            return to_half(rng.permutation(latent_concepts(conv5))[:each])
+            conv5 = read_random_rows(file, "conv5", math.ceil(count / DESCRIPTORS_PER_IMAGE), rng)
+            return to_half(rng.permutation(latent_concepts(conv5))[:count])
 
-        sample = list(on_cores(draw, chosen.tolist(), self.job.workspace.share.cores, at_once=32))
-        codebook = fit_codebook(widen(np.concatenate(sample)), options, seed)
-        with self.create(units="whitened activations", precision="fp32") as writer:
-            writer.put(asdict(codebook))
+        settings = self.job.settings
+        sample = widen(np.concatenate(self._from_videos(draw)))
+        return fit_codebook(sample, settings.codebook, settings.seed)
 
-    def read(self) -> Codebook:
-        return Codebook(**read_arrays(self.path))
+    def _fit_fisher(self) -> FisherCodebook:
+        kinds, settings = self.reads.datasets, self.job.settings
+
+        def draw(file: Path, count: int, rng: np.random.Generator) -> Arrays:
+            tracks = read_arrays(file, *kinds)
+            chosen = rng.permutation(len(tracks[kinds[0]]))[:count]
+            return {kind: rows[chosen] for kind, rows in tracks.items()}
+
+        def fit(kind: str) -> Mixture:
+            rows = np.concatenate([tracks[kind] for tracks in drawn])
+            return fit_mixture_model(rows, settings.trajectories.gaussians, settings.seed)
+
+        drawn = self._from_videos(draw)
+        if sum(len(tracks[kinds[0]]) for tracks in drawn) < 2:
+            raise Depth2ActionError(
+                f"{self.stream} found nothing that moves in the training videos of split "
+                f"{self.split}. Leave that stream out."
+            )
+        mixtures = on_cores(fit, kinds, self.job.workspace.share.cores)
+        return FisherCodebook(dict(zip(kinds, mixtures, strict=True)))
+
+    def _from_videos(self, draw: Callable[[Path, int, np.random.Generator], T]) -> list[T]:
+        """Each video's even share of the sample. A large dataset fills it from some videos."""
+        samples, seed = self.job.settings.codebook.samples, self.job.settings.seed
+        files = list(map(self.reads.path, self.training_videos()))
+        order = np.random.default_rng(seed).permutation(len(files))
+        chosen = order[: samples // DESCRIPTORS_PER_IMAGE].tolist()
+        each = math.ceil(samples / len(chosen))
+
+        def share(index: int) -> T:
+            return draw(files[index], each, np.random.default_rng([seed, index]))
+
+        return list(on_cores(share, chosen, self.job.workspace.share.cores, at_once=32))

@@ -12,8 +12,9 @@ import numpy as np
 from configs.errors import Depth2ActionError
 from models.halves import to_half
 from storage.artifacts import count_rows, read_arrays
-from tasks.catalog import find_estimator
-from tasks.frames import ExtractFrames, FramesStep
+from tasks.estimators import find_estimator
+from tasks.flow import ComputeFlow
+from tasks.frames import FramesStep
 from tasks.sensor import SensorStep
 from tasks.sharded import ShardedStage
 from tasks.step import Step
@@ -112,7 +113,7 @@ class EstimateDepth(ShardedStage):
     """Estimate a depth map for every frame, with `depth.model`, or read a sensor's."""
 
     folder = DepthStep.stage
-    previous = ExtractFrames
+    previous = ComputeFlow
 
     @property
     def needs(self) -> str:  # type: ignore[override]

@@ -6,19 +6,22 @@ from itertools import islice
 import numpy as np
 
 from configs.errors import DamagedArtifactError
-from models.encoding import Codebook, Layout
+from models.encoding import Layout
+from models.fisher import FisherCodebook
 from storage.artifacts import read_arrays, read_attributes, read_layout, read_pieces
+from tasks.after_features import FeatureStage
 from tasks.codebook import FitCodebook
 from tasks.fitted import FittedStage
 from tasks.parallel import on_cores
 from tasks.stage import Stage
+from tasks.stream_step import Encoder
 from tasks.workspace import Video
 
 _AT_ONCE = 32
 
 
-class EncodeVideos(FittedStage):
-    """Describe each video by its mean fc6, and by the VLAD of its conv5."""
+class EncodeVideos(FeatureStage):
+    """Describe each video by its mean fc6 and the VLAD of its conv5, or by a Fisher vector."""
 
     folder = "encodings"
     version = 1
@@ -31,33 +34,35 @@ class EncodeVideos(FittedStage):
         return self.encoder_name(), self._files()
 
     def inputs(self) -> list[Stage]:
-        codebook = self.sibling(FitCodebook)
-        return codebook.inputs() if self.reads.maps.is_aligned else [codebook, *codebook.inputs()]
+        codebook = [] if self.reads.encoder is Layout else [self.sibling(FitCodebook)]
+        return [*codebook, *self.features()]
 
     def encoder_name(self) -> object:
         """What decides a video's descriptors, beside its features."""
-        return "layout" if self.reads.maps.is_aligned else self.sibling(FitCodebook).path.name
+        return "layout" if self.reads.encoder is Layout else self.sibling(FitCodebook).path.name
 
-    def encoder(self, *made_with_it: FittedStage) -> Codebook | Layout:
+    def encoder(self, *made_with_it: FittedStage) -> Encoder:
         """Refitted on other hardware it has other centres, so what used the old ones is stale."""
-        encoder = Layout() if self.reads.maps.is_aligned else self.sibling(FitCodebook).read()
+        encoder = Layout() if self.reads.encoder is Layout else self.sibling(FitCodebook).read()
         for task in made_with_it:
             if read_attributes(task.path)["codebook"] != encoder.fingerprint:
                 raise DamagedArtifactError(task.path, "was made with a codebook since replaced")
         return encoder
 
     def expected_bytes(self) -> float:
-        options = self.job.settings.codebook
-        return 2 * (4096 + options.centers * options.dimensions) * len(self._files())
+        settings = self.job.settings
+        width = 4096 + settings.codebook.centers * settings.codebook.dimensions
+        if self.reads.encoder is FisherCodebook:
+            width = 426 * settings.trajectories.gaussians
+        return 2 * width * len(self._files())
 
     def fit(self) -> None:
         codebook = self.encoder()
-        files, folder = self._files(), self.reads.folder
+        files, step = self._files(), self.reads
         neighbors = self.job.settings.codebook.neighbors
 
         def describe(file: str) -> dict[str, np.ndarray]:
-            features = read_arrays(folder / file, "fc6", "conv5")
-            return codebook.describe(features["fc6"], features["conv5"], neighbors)
+            return codebook.describe(read_arrays(step.folder / file, *step.datasets), neighbors)
 
         with self.create(
             units="unit vectors", precision="fp32", codebook=codebook.fingerprint
@@ -79,4 +84,4 @@ class EncodeVideos(FittedStage):
         }
 
     def _files(self) -> list[str]:
-        return sorted({video.file for video in self.training_videos() + self.test_videos()})
+        return [video.file for video in self.split_videos()]

@@ -9,7 +9,8 @@ import numpy as np
 
 from storage.artifacts import FORMAT_VERSION, create, finished_size
 from storage.atomic import write_json, write_text
-from storage.keys import derive_key
+from storage.keys import derive_key, file_digest
+from storage.scores import read_scores
 from tasks import history, prnn_scoring, stream_scoring
 from tasks.model_file import SplitModel, resolved_settings, write_model
 from tasks.results import Scored, predictions_csv, summarize
@@ -61,10 +62,24 @@ class Evaluate(Stage):
                 videos,
                 skipped,
                 job.protocol.notes,
+                *self._outside_scores(),
             )
             return job.root / self.folder / f"{job.name}-{key}"
 
         return job.workspace.once((self.task_id, job.workspace.skipped_files()), derive)
+
+    def _outside_scores(self) -> list[str]:
+        """Their digests. A file that can't serve is refused here, before any work."""
+        files, digests = self.job.settings.fusion.scores.values(), []
+        for table in map(read_scores, files):
+            for number, split in self.job.protocol.splits.items():
+                names = [video.name for video in self.job.usable(split.test)]
+                classes = sorted({video.label for video in self.job.usable(split.train)})
+                table.rows(
+                    [name for name in names if table.has_all([name], number)], number, classes
+                )
+            digests.append(file_digest(table.path))
+        return digests
 
     def inputs(self) -> list[Stage]:
         return self.scoring.inputs(self)

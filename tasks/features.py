@@ -1,6 +1,6 @@
 """A stream's maps to fc6 and conv5."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -8,99 +8,124 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from configs import settings
+from configs.settings import TRAJECTORIES, Stream
+from models.encoding import Codebook, Layout
 from models.halves import to_half
-from storage.artifacts import count_rows, read_pieces
-from tasks.catalog import find_network
+from tasks.feed import Feed, Sample
 from tasks.motion import ComputeMotionMaps
 from tasks.parallel import on_cores
 from tasks.sharded import ShardedStage
-from tasks.sources import SOURCES, Sample
 from tasks.step import Step
+from tasks.stream_step import Arrays, StreamStep, Windows
+from tasks.trajectories import TrajectoryStep
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
-    from models.runtime import Batcher
+    from torch import Tensor, nn
+
+    from models.runtime import Batcher, Runtime
     from storage.video import Header
 
 Tag = TypeVar("Tag")
 
 
-class FeaturesStep(Step):
-    stage = "features"
+class FeaturesStep(StreamStep):
     version = 1
+    datasets = ("fc6", "conv5")
 
-    def __init__(self, workspace: Workspace, stream: settings.Stream) -> None:
-        super().__init__(workspace)
-        self.stream = stream
-        self.maps = SOURCES[stream.source]
-        self.network = find_network(stream.network)
-        self.upstream = self.maps.step.of(workspace)
-        self.weights = self.network.weights
-        self.prefix = f"{stream.source}-{stream.network}-"
+    def __init__(self, workspace: Workspace, stream: Stream) -> None:
+        super().__init__(workspace, stream)
+        self.feed = Feed.of(stream, self.settings)
+        self.network = self.feed.network
+        self.weights = self.network.weights(self.settings, workspace.root)
+        self.encoder = Layout if self.maps.project else Codebook
 
     @property
     def options(self) -> dict[str, object]:
         precision = {"precision": self.settings.features.precision}
-        return self.stream.model_dump() | self.maps.options(self.settings) | precision
+        return self.stream.model_dump(include={"source", "network"}) | self.feed.options | precision
+
+    @property
+    def runtime(self) -> "Runtime":
+        return self.workspace.runtime(self.settings.features.precision)
 
     @property
     def batcher(self) -> "Batcher":
-        return self.workspace.once(self.network, self._load)
-
-    def _load(self) -> "Batcher":
+        """Streams that can share a network do."""
         from models.networks.extractor import activations
+
+        return self.workspace.once(
+            (self.network, self.stream.source == "flow"),
+            lambda: self.batched(partial(activations, self.runtime.adopt(self.load(), cast=True))),
+        )
+
+    def load(self) -> "nn.Module":
+        """The pretrained network."""
+        from models.networks.extractor import adapt_to_flow
+
+        network = self.network.load(*(each.fetch() for each in self.weights))
+        if self.stream.source == "flow":
+            adapt_to_flow(network, self.maps.stacked)
+        return network
+
+    def batched(self, forward: Callable[["Tensor"], tuple["Tensor", ...]]) -> "Batcher":
         from models.runtime import Batcher
 
-        runtime = self.workspace.runtime(self.settings.features.precision)
-        network = runtime.adopt(
-            self.network.load(*(each.fetch() for each in self.weights)), cast=True
-        )
-        forward = partial(activations, network)
-        return Batcher(forward, runtime, self.workspace.batch_size(runtime, on_cpu=4))
+        size = self.workspace.batch_size(self.runtime, on_cpu=4, of_clips=bool(self.network.clip))
+        return Batcher(forward, self.runtime, size)
 
-    def sample(self, video: Video, frames: range | None = None) -> Sample:
+    def sample(self, video: Video, frames: range | None = None, most: int | None = None) -> Sample:
         """The rows that stand for the video, or for some of its `frames`, and their images."""
-        rows = range(count_rows(self.source(video), self.maps.dataset))
-        if frames is not None:
-            step = self.maps.frames_per_row(self.settings)
-            first = min((frames.start + step // 2) // step, len(rows) - 1)
-            rows = rows[first : max((frames.stop + step // 2) // step, first + 1)]
-        read = partial(read_pieces, self.source(video), self.maps.dataset)
-        return self.maps.sample(rows, read, self.settings)
+        read = partial(self.maps.read, self.source(video))
+        return self.feed.sample(self.rows(video, frames), read, most)
 
     def activations(
         self, samples: Iterable[tuple[Tag, np.ndarray]]
-    ) -> Iterator[tuple[Tag, np.ndarray, np.ndarray]]:
+    ) -> Iterator[tuple[Tag, Arrays]]:
         """For each tagged stack of images, its fc6 and conv5 as they are stored."""
         from models.networks.extractor import stretch
 
-        size = self.network.size
-        images = ((tag, image) for tag, stack in samples for image in stretch(stack, size))
+        size, patch = self.network.size, self.network.patch
+        images = ((tag, image) for tag, stack in samples for image in stretch(stack, size, patch))
         for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
-            fc6, conv5 = zip(*(outputs for _, outputs in group), strict=True)
-            yield tag, to_half(np.stack(fc6)), to_half(np.stack(conv5))
+            columns = zip(self.datasets, *(outputs for _, outputs in group), strict=True)
+            yield tag, {name: to_half(np.stack(rows)) for name, *rows in columns}
+
+    def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
+        samples = enumerate(self.sample(video, window)[1] for window in windows)
+        return (arrays for _, arrays in self.activations(samples))
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
         # Projecting costs more than its networks. For the other sources, forking would slow theirs.
-        cores = self.workspace.share.cores if self.maps.is_aligned else 1
+        cores = self.workspace.share.cores if self.maps.project else 1
         sampled = zip(on_cores(self.sample, videos, cores), videos, strict=True)
         samples = (((video, rows), images) for (rows, images), video in sampled)
-        facts = {"units": "activations", "precision": self.batcher.runtime.precision}
-        for (video, rows), fc6, conv5 in self.activations(samples):
-            with self.create(video, **facts) as writer:
-                writer.append("fc6", fc6)
-                writer.append("conv5", conv5)
-                writer.put({"rows": np.array(rows)})
+        precision = self.batcher.runtime.precision
+        for (video, rows), arrays in self.activations(samples):
+            self.write(video, rows, arrays, precision)
             yield video
+
+    def write(self, video: Video, rows: list[int], arrays: Arrays, precision: str) -> None:
+        with self.create(video, units="activations", precision=precision) as writer:
+            for name, values in arrays.items():
+                writer.append(name, values)
+            writer.put({"rows": np.array(rows)})
 
     def expected_bytes(self, header: "Header") -> float:
         rows = header.stored_frames(self.settings.frames) / self.maps.frames_per_row(self.settings)
-        return 14_000 * min(max(rows, 1), self.settings.features.frames)
+        options, is_dense = self.settings.features, self.network.clip or self.network.patch
+        inputs = min(max(rows, 1), options.clips if self.network.clip else options.frames)
+        return (35_000 if is_dense else 14_000) * inputs
+
+
+def stream_step(workspace: Workspace, stream: Stream) -> StreamStep:
+    """For a stream that is fine-tuned, the step as it would be without."""
+    kind = TrajectoryStep if stream.network == TRAJECTORIES else FeaturesStep
+    return kind.of(workspace, stream)
 
 
 class ExtractFeatures(ShardedStage):
-    """Run each stream's network on `features.frames` of its maps."""
+    """Run each frozen stream's network on `features.frames` of its maps, or track them."""
 
     folder = FeaturesStep.stage
     needs = "network"
@@ -109,4 +134,4 @@ class ExtractFeatures(ShardedStage):
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
         streams = dict.fromkeys(workspace.settings.streams.values())
-        return [FeaturesStep.of(workspace, stream) for stream in streams]
+        return [stream_step(workspace, stream) for stream in streams if not stream.tuned]

@@ -1,25 +1,37 @@
-"""The stages that make one artifact for each split and stream."""
+"""The stages that make one artifact for each split, and most of them for each stream too."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import luigi
 
+from configs.settings import Stream
 from tasks import history
-from tasks.features import FeaturesStep
 from tasks.per_split import SplitStage, narrow
 from tasks.progress import say
-from tasks.stage import S
+from tasks.stage import Needs, S
 
 
-class FittedStage(SplitStage):
-    stream = luigi.OptionalParameter(default=None, description="only this stream")
-
+class OneFit(SplitStage):
     unit = "fit"
-    needs = "fit"
+    needs: ClassVar[Needs] = "fit"
 
     def fit(self) -> None:
         raise NotImplementedError
+
+    def work(self, advance: Callable[[], None]) -> None:
+        from threadpoolctl import threadpool_limits
+
+        if self.path.exists():
+            say(f"{self.path} is damaged: rebuilding it")
+        cores = self.job.workspace.share.cores
+        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(cores):
+            self.fit()
+        advance()
+
+
+class FittedStage(OneFit):
+    stream = luigi.OptionalParameter(default=None, description="only this stream")
 
     def streams(self) -> list[str]:
         return list(self.job.settings.streams)
@@ -35,15 +47,5 @@ class FittedStage(SplitStage):
         return self.spawn(stage, split=self.split, stream=self.stream)
 
     @property
-    def reads(self) -> FeaturesStep:
-        return FeaturesStep.of(self.job.workspace, self.job.settings.streams[str(self.stream)])
-
-    def work(self, advance: Callable[[], None]) -> None:
-        from threadpoolctl import threadpool_limits
-
-        if self.path.exists():
-            say(f"{self.path} is damaged: rebuilding it")
-        cores = self.job.workspace.share.cores
-        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(cores):
-            self.fit()
-        advance()
+    def definition(self) -> Stream:
+        return self.job.settings.streams[str(self.stream)]

@@ -4,11 +4,15 @@ import ctypes
 import os
 import platform
 import tempfile
+import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+
+_GPU_GIGAFLOPS = 60_000  # a guess, for mixed precision
+_SHARE_OF_PEAK = 0.6
 
 
 def available_cores() -> int:
@@ -16,6 +20,18 @@ def available_cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
     return max(min([allowed or 1, *(int(limit) for limit in limits if limit.isdigit())]), 1)
+
+
+def gigaflops_per_second(device: str) -> tuple[float, str]:
+    """Roughly what training reaches here, and on what. It does not start CUDA."""
+    import numpy as np
+    import torch
+
+    if gpus := torch.cuda.device_count() * (device != "cpu"):
+        return gpus * _GPU_GIGAFLOPS, f"{gpus} recent GPU{'s' * (gpus > 1)}"
+    matrix = np.ones((1000, 1000), np.float32)  # its square takes 2 gigaflops
+    seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+    return _SHARE_OF_PEAK * 2 / seconds, "this machine, with no GPU"
 
 
 def keep_freed_memory() -> None:

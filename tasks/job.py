@@ -15,7 +15,6 @@ from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
 from storage.datasets.dataset import Dataset
 from storage.keys import content_digests, derive_key
 from storage.media import content_files
-from tasks.catalog import find_network
 from tasks.progress import Progress
 from tasks.splits import Protocol, choose_protocol, chosen_numbers
 from tasks.workspace import Video, Workspace
@@ -48,6 +47,8 @@ class Job:
         self.progress = Progress()
 
     def _load_settings(self) -> Settings:
+        from tasks.feed import check_stream  # the sources' stages import this module
+
         if named := NAMED.get(self.flags.dataset):
             defaults, from_sensor = dict(named.defaults), named.from_sensor
         else:
@@ -55,8 +56,8 @@ class Job:
         if from_sensor:
             defaults["depth.model"] = SENSOR
         settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
-        for stream in settings.streams.values():
-            find_network(stream.network)
+        for name, stream in settings.streams.items():
+            check_stream(name, stream)
         if from_sensor and not settings.from_sensor and not self._is_called_video():
             raise Depth2ActionError(
                 f"{self.flags.dataset} is from a depth sensor, and depth.model is "

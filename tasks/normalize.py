@@ -1,17 +1,25 @@
 """Depth to normalised depth."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from models.halves import to_half
 from models.stdn import stdn
-from storage.artifacts import read_chunks
+from storage.artifacts import count_rows, read_attributes, read_chunks, read_pieces
 from tasks.depth import EstimateDepth, depth_step
+from tasks.flow import FlowStep
 from tasks.sharded import ShardedStage
 from tasks.step import LightStep, Step
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from storage.video import Header
+
+_AT_ONCE = 64  # frames
+_OF_STDN = {"window", "bands", "percentile"}
+_OPTIONS = {"stdn": _OF_STDN, "blended": _OF_STDN, "none": set(), "intra-frame": set()}
 
 
 class NormalizeStep(LightStep):
@@ -22,26 +30,54 @@ class NormalizeStep(LightStep):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.upstream = depth_step(workspace)
+        self.beside = FlowStep.of(workspace) if self.settings.stdn.method == "warp" else None
 
     @property
     def options(self) -> dict[str, object]:
         options = self.settings.stdn
-        return options.model_dump(include={"method"} if options.method == "none" else None)
+        return options.model_dump(include={"method", *_OPTIONS.get(options.method, {"radius"})})
 
     def make(self, video: Video) -> None:
-        options = self.settings.stdn
-        with self.create(video, **self.inherited(video)) as writer:
-            for depth in read_chunks(self.source(video), "depth", options.window):
-                if options.method == "stdn":
-                    depth = stdn(depth, **options.model_dump(exclude={"method"}))
+        method, facts = self.settings.stdn.method, self.inherited(video)
+        if method == "intra-frame":
+            facts["units"] = "relative"
+        with self.create(video, **facts) as writer:
+            for depth in (self._averaged if "radius" in self.options else self._scaled)(video):
                 writer.append("depth", to_half(depth))
+
+    def _scaled(self, video: Video) -> Iterator[np.ndarray]:
+        from models.smoothing import stretch_each
+
+        options = self.settings.stdn
+        for depth in read_chunks(self.source(video), "depth", options.window):
+            if options.method in ("stdn", "blended"):
+                blended = options.method == "blended"
+                yield stdn(depth, **options.model_dump(include=_OF_STDN), blended=blended)
+            else:
+                yield stretch_each(depth) if options.method == "intra-frame" else depth
+
+    def _averaged(self, video: Video) -> Iterator[np.ndarray]:
+        """A run of frames at a time, each with the frames around it that it needs."""
+        from models.smoothing import average_along_flow, average_in_time
+
+        radius, method = self.settings.stdn.radius, self.settings.stdn.method
+        for start in range(0, count_rows(self.source(video), "depth"), _AT_ONCE):
+            around = slice(max(start - radius, 0), start + _AT_ONCE + radius)
+            (depth,) = read_pieces(self.source(video), "depth", [around])
+            if self.beside:
+                (flow,) = read_pieces(self.beside.path(video), "flow", [around])
+                frame_height = read_attributes(self.beside.path(video))["frame_height"]
+                depth = average_along_flow(depth, flow, frame_height, radius)
+            else:
+                depth = average_in_time(depth, radius, is_gaussian=method == "gaussian")
+            yield depth[start - around.start :][:_AT_ONCE]
 
     def expected_bytes(self, header: "Header") -> float:
         return self.upstream.expected_bytes(header)
 
 
 class NormalizeDepth(ShardedStage):
-    """Steady the depth from frame to frame, by STDN."""
+    """Steady the depth from frame to frame, by `stdn.method`."""
 
     folder = NormalizeStep.stage
     needs = "light"

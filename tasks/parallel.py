@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ _call: Callable[[int], Any]
 
 def on_cores(
     function: Callable[[Item], Result], items: Sequence[Item], cores: int, *, at_once: int = 1
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`map`, in forked processes with one thread each. They end when the caller does, however.
 
     Handing over costs a third of a millisecond, so quick items should go several `at_once`.

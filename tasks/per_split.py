@@ -1,13 +1,16 @@
 """The stages whose parts each make one artifact from a split's training videos."""
 
+from collections import Counter
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from configs.errors import Depth2ActionError, some
+from models.folds import assign_folds
 from storage.artifacts import Writer, create, finished_size
 from storage.keys import KEY_LENGTH, derive_key
 from tasks.parameters import PartNumber
+from tasks.splits import linked_groups
 from tasks.stage import Stage
 from tasks.step import Step
 from tasks.workspace import Video
@@ -59,6 +62,23 @@ class SplitStage(Stage):
     def test_videos(self) -> list[Video]:
         return self.job.usable(self.job.protocol.splits[self.split or 0].test)
 
+    def split_videos(self) -> list[Video]:
+        """Both sides, ordered by file, with copies of one file once."""
+        by_file = {video.file: video for video in self.training_videos() + self.test_videos()}
+        return [by_file[file] for file in sorted(by_file)]
+
+    def set_aside(self, share: float) -> list[Video]:
+        """Whole groups of the training videos, and none that a class can't do without."""
+        if not share:
+            return []
+        videos = self.training_videos()
+        labels, groups = [video.label for video in videos], linked_groups(videos)
+        folds = assign_folds(labels, groups, round(1 / share), self.job.settings.seed)
+        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold)
+        needed = {group for label, group in zip(labels, groups, strict=True) if not left[label]}
+        rows = zip(videos, groups, folds, strict=True)
+        return [video for video, group, fold in rows if not fold and group not in needed]
+
     @property
     def path(self) -> Path:
         def derive() -> Path:
@@ -67,7 +87,9 @@ class SplitStage(Stage):
 
         return self.job.workspace.once((self.task_id, self.job.workspace.skipped_files()), derive)
 
-    def create(self, path: Path | None = None, **facts: object) -> AbstractContextManager[Writer]:
+    def create(
+        self, path: Path | None = None, /, **facts: object
+    ) -> AbstractContextManager[Writer]:
         path = path or self.path
         return create(
             path,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from configs.errors import Depth2ActionError, some
 from storage.atomic import leftovers
 from tasks import history
+from tasks.hardware import gigaflops_per_second
 from tasks.progress import say
 
 if TYPE_CHECKING:
@@ -15,17 +16,22 @@ if TYPE_CHECKING:
 
 STAGE_FOLDERS = (
     "frames",
+    "flow",
     "depth",
     "normalized",
     "motion",
+    "tuned",
     "features",
+    "scores",
     "codebooks",
     "encodings",
     "svms",
+    "joint",
     "pretrained",
     "learned",
     "refined",
 )
+_WORTH_ESTIMATING = 1e5  # gigaflops: an hour on a slow core
 _OTHER_FOLDERS = ("results", "skipped", "index", "pins", history.FAILURES, history.TIMINGS)
 
 
@@ -59,8 +65,21 @@ def preflight(task: "Stage") -> None:
     if not hasattr(task, "shard"):
         for note in job.protocol.notes:
             say(note)
+    if not job.settings.slurm.enabled:
+        _warn_if_long(sum(part.gigaflops() for part in parts), job.settings.run.device)
     totals: Counter[tuple[str, str]] = Counter()
     for part in parts:
         totals[part.task_family, part.unit] += part.remaining()
     for (title, unit), total in totals.items():
         job.progress.expect(title, total, unit)
+
+
+def _warn_if_long(gigaflops: float, device: str) -> None:
+    if gigaflops > _WORTH_ESTIMATING:
+        rate, machine = gigaflops_per_second(device)
+        if (hours := gigaflops / rate / 3600) >= 1:
+            time = f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.1f} hours"
+            say(
+                f"Fine-tuning and its testing will take roughly {time} on {machine}. To shorten "
+                "it, lower the steps under `tuning`, or set data.splits=1. Ctrl-C loses nothing."
+            )

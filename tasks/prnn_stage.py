@@ -1,19 +1,16 @@
 """What PRNN's three stages share: their subjects, their keys, and checkpoints."""
 
-import time
-from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from configs.errors import DamagedArtifactError, Depth2ActionError
-from models.folds import assign_folds
-from storage.artifacts import read_arrays, read_attributes, read_layout
+from configs.errors import Depth2ActionError
+from storage.artifacts import read_arrays, read_group
 from storage.keys import content_digests, derive_key
 from tasks import history
+from tasks.checkpoints import Checkpoint
 from tasks.depth import EstimateDepth, depth_step
 from tasks.per_split import SplitStage
 from tasks.splits import linked_groups
@@ -28,9 +25,6 @@ if TYPE_CHECKING:
     from models.prnn.training import Training
 
 Arrays = dict[str, np.ndarray]
-
-CHECKPOINT = ".checkpoint"
-_TRAINING_PER_SAVING = 20  # a large network is saved less often than every epoch
 
 
 class PrnnStage(SplitStage):
@@ -111,50 +105,31 @@ class PrnnStage(SplitStage):
         return [self.depth_stage(), *filter(None, [self.before()])]
 
     def held_out(self) -> list[Video]:
-        """Whole groups of the training videos, and none that a class can't do without."""
-        videos, settings = self.training_videos(), self.job.settings
-        if not (share := settings.prnn.training.validation):
-            return []
-        labels, groups = [video.label for video in videos], linked_groups(videos)
-        folds = assign_folds(labels, groups, round(1 / share), settings.seed)
-        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold)
-        needed = {group for label, group in zip(labels, groups, strict=True) if not left[label]}
-        rows = zip(videos, groups, folds, strict=True)
-        return [video for video, group, fold in rows if not fold and group not in needed]
+        return self.set_aside(self.job.settings.prnn.training.validation)
 
     # Its work.
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.path.with_suffix(CHECKPOINT)
-
     def unfinished_files(self) -> list[Path]:
-        return [self.checkpoint]
+        return [Checkpoint(self.path).path]
 
     def remaining(self) -> int:
-        if not super().remaining():
-            return 0
-        if self.checkpoint.exists():
-            with suppress(DamagedArtifactError):
-                return max(self.epochs - int(read_attributes(self.checkpoint)["epochs"]), 1)
-        return self.epochs
+        return super().remaining() and max(self.epochs - Checkpoint(self.path).count("epochs"), 1)
 
     def work(self, advance: Callable[[], None]) -> None:
         classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
         ledger, left = self.ledgers()[0], self.remaining()
         with history.timed(self.job.root, ledger):
             training = self._prepare(labels.tolist(), len(classes))
-        saving = 0.0
+        checkpoint = Checkpoint(self.path)
         while not training.is_done:
             with history.timed(self.job.root, ledger):
-                due = time.monotonic() + _TRAINING_PER_SAVING * saving
                 while True:
                     training.run_epoch()
                     advance()
                     left -= 1
-                    if training.is_done or time.monotonic() > due:
+                    if training.is_done or checkpoint.is_due:
                         break
-                saving = self._save(training)
+                checkpoint.save(self.create, training.state, epochs=training.epoch)
         held_out = sorted({video.group or video.name for video in self.held_out()})
         facts = {"epochs": training.epoch, "best_epoch": training.best_epoch, "held_out": held_out}
         with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
@@ -162,7 +137,7 @@ class PrnnStage(SplitStage):
             writer.put(training.best, "weights/")
             writer.put(training.finished, "finished/")
             writer.put(training.state()["curves"], "curves/")
-        self.checkpoint.unlink(missing_ok=True)
+        checkpoint.path.unlink(missing_ok=True)
         for _ in range(left):
             advance()
 
@@ -171,14 +146,14 @@ class PrnnStage(SplitStage):
 
     def read_finished(self) -> Arrays:
         """The weights that have seen the held-out groups too, if there are any."""
-        is_there = any(name.startswith("finished/") for name in read_layout(self.path))
-        return read_arrays(self.path, group="finished") if is_there else {}
+        return read_group(self.path, "finished")
 
     def _prepare(self, labels: list[int], classes: int) -> "Training":
         import torch
 
         from models.prnn.network import Prnn
-        from models.prnn.training import Training, to_tensors
+        from models.prnn.training import Training
+        from models.tensors import to_tensors
         from tasks.prnn_examples import read_examples
 
         settings, videos, held_out = self.job.settings, self.training_videos(), set(self.held_out())
@@ -202,20 +177,8 @@ class PrnnStage(SplitStage):
             seed=[settings.seed, self.steps_before()],
             device=runtime.device,
         )
-        if self.checkpoint.exists():
-            state: dict[str, Arrays] = {}
-            for name, array in read_arrays(self.checkpoint).items():
-                group, _, key = name.partition("/")
-                state.setdefault(group, {})[key] = array
+        if state := Checkpoint(self.path).read():
             training.restore(state)
         else:
             self.begin(training)
         return training
-
-    def _save(self, training: "Training") -> float:
-        """Returns the seconds that it took."""
-        start = time.monotonic()
-        with self.create(self.checkpoint, epochs=training.epoch) as writer:
-            for group, arrays in training.state().items():
-                writer.put(arrays, f"{group}/")
-        return time.monotonic() - start

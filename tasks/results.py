@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from models.metrics import confusion_matrix, mean_class_accuracy, wilson_interval
+from models.metrics import confusion_matrix, mean_class_accuracy, paired_interval, wilson_interval
 from storage.tables import to_csv
+from tasks.splits import linked_groups
 from tasks.workspace import Video
 
 
@@ -23,10 +24,11 @@ class Scored:
     chosen: np.ndarray
     figures: dict[str, Any]  # the method's own tables, which are averaged over the splits
     facts: dict[str, Any]  # and what else it has to say of this split
+    without_depth: np.ndarray | None = None  # `chosen` from the fused streams that see no depth
 
 
 def accuracy_of(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    return float(np.mean(probabilities.argmax(axis=1) == truth))
+    return float(is_right(probabilities, truth).mean())
 
 
 def headline_figures(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -43,6 +45,7 @@ def summarize(splits: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any
         **mean,
         "interval": wilson_interval(mean["accuracy"], tested),
         "test_videos": tested,
+        **_depth_gain(splits),
         "splits": [
             {
                 "split": split.number,
@@ -57,6 +60,28 @@ def summarize(splits: Sequence[Scored], classes: Sequence[str]) -> dict[str, Any
         "classes": list(classes),
         "confusion": np.sum([_confusion(s.chosen, s.truth) for s in splits], axis=0).tolist(),
     }
+
+
+def paired_gain(videos: Sequence[Sequence[Video]], gains: Sequence[np.ndarray]) -> dict[str, Any]:
+    """From each split's test videos, and for each of those 1, 0 or -1."""
+    groups = np.unique(linked_groups([v for split in videos for v in split]), return_inverse=True)[
+        1
+    ]
+    by_split = np.split(groups, np.cumsum([len(split) for split in videos])[:-1])
+    return {"gain": fmean(map(np.mean, gains)), "interval": paired_interval(gains, by_split)}
+
+
+def is_right(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.asarray(probabilities.argmax(axis=1) == truth, int)
+
+
+def _depth_gain(splits: Sequence[Scored]) -> dict[str, Any]:
+    without = [is_right(s.without_depth, s.truth) for s in splits if s.without_depth is not None]
+    if not without:
+        return {}
+    gains = [is_right(s.chosen, s.truth) - right for s, right in zip(splits, without, strict=True)]
+    gain = paired_gain([split.videos for split in splits], gains)
+    return {"depth_adds": gain | {"accuracy_without": fmean(map(np.mean, without))}}
 
 
 def _confusion(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -47,8 +47,9 @@ class ShardedStage(Stage):
 
     def inputs(self) -> list[Stage]:
         # Every earlier stage, as a step may reach past the one just before it.
-        goal = self.needed_by or self.task_family
-        return [self.spawn(stage, shard=self.shard, needed_by=goal) for stage in self._earlier()]
+        goal = self._goal()
+        stages = on_the_way(self._earlier(), goal.steps(self.job.workspace))
+        return [self.spawn(stage, shard=self.shard, needed_by=goal.__name__) for stage in stages]
 
     def arguments(self, **replaced: str) -> list[str]:
         return super().arguments(**{"needed_by": self.needed_by, **replaced})
@@ -121,4 +122,15 @@ class ShardedStage(Stage):
 
     @classmethod
     def _earlier(cls) -> list["type[ShardedStage]"]:
-        return [*cls.previous._earlier(), cls.previous] if cls.previous else []
+        return cls.previous.chain() if cls.previous else []
+
+    @classmethod
+    def chain(cls) -> list["type[ShardedStage]"]:
+        """The stages before it, and itself."""
+        return [*cls._earlier(), cls]
+
+
+def on_the_way(stages: list[type[ShardedStage]], goals: list[Step]) -> list[type[ShardedStage]]:
+    """Those of `stages` that have a step in the lineage of `goals`."""
+    used = {step.stage for goal in goals for step in goal.lineage()}
+    return [stage for stage in stages if stage.folder in used]

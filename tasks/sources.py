@@ -1,75 +1,77 @@
 """The sources of streams: which stored maps each reads, and the images that it makes of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from configs import settings
 from configs.settings import Settings
-from models.maps import Shading, depth_images, evenly_spaced, evenly_spaced_threes, motion_images
+from models.maps import color_images, depth_images, flow_images, motion_images
+from storage.artifacts import count_rows, read_pieces
+from tasks.flow import FlowStep
+from tasks.frames import FramesStep
 from tasks.motion import MotionStep
 from tasks.normalize import NormalizeStep
 from tasks.step import Step
 
-Read = Callable[[list[int]], Iterable[np.ndarray]]
-Sample = tuple[list[int], np.ndarray]  # the row that each image stands for, and the images
 
-_MOST_PROJECTED = 120  # frames
+class Shade(Protocol):
+    def __call__(self, maps: np.ndarray, *, range_of: np.ndarray | None = None) -> np.ndarray:
+        """(maps, [channels,] height, width), from 0 to 1."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """`sample` chooses among some rows, and makes images of the maps that it reads for them."""
-
     step: type[Step]
     dataset: str
-    sample: Callable[[range, Read, Settings], Sample]
-    options: Callable[[Settings], dict[str, object]] = lambda s: {"frames": s.features.frames}
+    shade: Shade
+    stacked: int = 1  # the rows that make one image, as its channels
+    is_spaced: bool = False  # whether those lie `motion.length` rows apart
+    is_temporal: bool = False  # which decides its schedule in fine-tuning
     frames_per_row: Callable[[Settings], int] = lambda _: 1
-    is_aligned: bool = False  # whether every video gives the same views of a centred person
+    rightward: slice | None = None  # the channels that a mirror turns into their opposite
+    project: Callable[[np.ndarray], np.ndarray] | None = None  # all the maps to aligned pictures
+
+    def count(self, path: Path) -> int:
+        return count_rows(path, "seconds" if self.dataset == "jpeg" else self.dataset)
+
+    def read(self, path: Path, rows: Sequence[int]) -> Iterable[np.ndarray]:
+        from storage.frames import read_frames
+
+        is_jpeg = self.dataset == "jpeg"
+        return read_frames(path, rows) if is_jpeg else read_pieces(path, self.dataset, rows)
 
 
-def _singly(shade: Shading, rows: range, read: Read, options: Settings) -> Sample:
-    chosen = evenly_spaced(rows, options.features.frames)
-    return chosen, shade(np.stack(list(read(chosen))))
+def _motion_pictures(depth: np.ndarray) -> np.ndarray:
+    from models.projections import motion_pictures
+
+    return motion_pictures(depth)
 
 
-def _in_threes(rows: range, read: Read, options: Settings) -> Sample:
-    threes = evenly_spaced_threes(rows, options.features.frames, options.motion.length)
-    maps = np.stack(list(read([row for three in threes for row in three])))
-    return [middle for _, middle, _ in threes], depth_images(maps).reshape(-1, 3, *maps.shape[1:])
+def _pose_pictures(depth: np.ndarray) -> np.ndarray:
+    from models.projections import pose_pictures
 
-
-def _projected(rows: range, read: Read, _: Settings, *, of_motion: bool) -> Sample:
-    from models.projections import motion_pictures, pose_pictures
-
-    depth = np.stack(list(read(evenly_spaced(rows, _MOST_PROJECTED))))
-    pictures = motion_pictures(depth) if of_motion else pose_pictures(depth)
-    return [rows[len(rows) // 2]] * len(pictures), pictures
-
-
-def _projections(*, of_motion: bool) -> Source:
-    sample = partial(_projected, of_motion=of_motion)
-    return Source(NormalizeStep, "depth", sample, lambda _: {}, is_aligned=True)
+    return pose_pictures(depth)
 
 
 SOURCES: dict[settings.Source, Source] = {
-    "depth": Source(NormalizeStep, "depth", partial(_singly, depth_images)),
+    "depth": Source(NormalizeStep, "depth", depth_images),
     "mdmm": Source(
         MotionStep,
         "mdmm",
-        partial(_singly, motion_images),
+        motion_images,
+        is_temporal=True,
         frames_per_row=lambda s: s.motion.length,
     ),
-    "difference": Source(MotionStep, "difference", partial(_singly, motion_images)),
-    "moments": Source(
-        NormalizeStep,
-        "depth",
-        _in_threes,
-        lambda s: {"frames": s.features.frames, "gap": s.motion.length},
+    "difference": Source(MotionStep, "difference", motion_images, is_temporal=True),
+    "moments": Source(NormalizeStep, "depth", depth_images, stacked=3, is_spaced=True),
+    "motion-views": Source(NormalizeStep, "depth", depth_images, project=_motion_pictures),
+    "pose-views": Source(NormalizeStep, "depth", depth_images, project=_pose_pictures),
+    "rgb": Source(FramesStep, "jpeg", color_images),
+    "flow": Source(
+        FlowStep, "flow", flow_images, stacked=10, is_temporal=True, rightward=slice(0, None, 2)
     ),
-    "motion-views": _projections(of_motion=True),
-    "pose-views": _projections(of_motion=False),
 }

@@ -23,6 +23,7 @@ from tasks.preflight import preflight
 from tasks.progress import say
 
 S = TypeVar("S", bound="Stage")
+Needs = Literal["light", "network", "fit", "tuning"]
 SELECTORS = ("shard", "split", "stream", "variant")
 
 
@@ -58,7 +59,7 @@ class Stage(luigi.Task, metaclass=Uncached):
 
     folder: ClassVar[str]  # under the work folder
     unit: ClassVar[str]  # what its progress counts
-    needs: ClassVar[Literal["light", "network", "fit"] | None]  # its Slurm resources, if any
+    needs: ClassVar[Needs | None]  # its Slurm resources, if any
     set_progress_percentage: Any  # Luigi sets these two while the task runs
     set_status_message: Any
     is_root = True  # the task that the user asked for
@@ -106,6 +107,10 @@ class Stage(luigi.Task, metaclass=Uncached):
 
     def expected_bytes(self) -> float:
         """Roughly what the remaining work will store."""
+        return 0
+
+    def gigaflops(self) -> float:
+        """Roughly what the remaining work takes, if that may be days."""
         return 0
 
     def check(self) -> None:

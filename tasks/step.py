@@ -27,6 +27,7 @@ class Step(ABC):
     stage: ClassVar[str]
     version: ClassVar[int]
     upstream: "Step | None" = None
+    beside: "Step | None" = None  # a second step whose artifacts it reads
     weights: Sequence[Weights] = ()
     prefix = ""
 
@@ -57,7 +58,12 @@ class Step(ABC):
         """What this step and those before it do."""
         weights = [weights.identity for weights in self.weights]
         own = {"version": self.version, "weights": weights, **self.options}
-        return {**(self.upstream.recipe if self.upstream else {}), self.stage: own}
+        earlier = {stage: each for step in self.reads for stage, each in step.recipe.items()}
+        return earlier | {self.stage: own}
+
+    @property
+    def reads(self) -> list["Step"]:
+        return [step for step in (self.upstream, self.beside) if step]
 
     @cached_property
     def folder(self) -> Path:
@@ -65,7 +71,7 @@ class Step(ABC):
 
     def lineage(self) -> list["Step"]:
         """The steps before it, and itself."""
-        return [*(self.upstream.lineage() if self.upstream else []), self]
+        return [*(earlier for step in self.reads for earlier in step.lineage()), self]
 
     def path(self, video: Video) -> Path:
         return self.folder / video.file
@@ -127,6 +133,6 @@ def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, li
         step = max(wanted, key=lambda step: len(step.recipe))  # the latest: all its users are known
         if lacking := step.lacking(wanted.pop(step).values()):
             work[step] = lacking
-            if step.upstream:
-                wanted.setdefault(step.upstream, {}).update((v.file, v) for v in lacking)
+            for before in step.reads:
+                wanted.setdefault(before, {}).update((v.file, v) for v in lacking)
     return dict(reversed(work.items()))

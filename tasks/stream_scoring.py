@@ -1,17 +1,17 @@
-"""Score a split with its streams' SVMs, fused."""
+"""Score a split with its streams' classifiers, fused."""
 
-import numpy as np
+from typing import Any
 
-from models.classifier import RULES
-from models.fusion import fit_stream_weights, fuse_streams, spread
 from tasks.codebook import FitCodebook
 from tasks.encode import EncodeVideos
+from tasks.fine_tune import FineTune
+from tasks.joint import TrainJointSvm
 from tasks.model_file import SplitModel, StreamModel
+from tasks.opinions import Opinions
 from tasks.results import Scored, accuracy_of
 from tasks.stage import Stage
 from tasks.svm import TrainSvm
-
-ByRule = dict[str, np.ndarray]  # (test videos, classes) under each way of fusing fc6 and conv5
+from tasks.tuned import ClassifyVideos
 
 
 def trained(task: Stage) -> list[Stage]:
@@ -19,46 +19,46 @@ def trained(task: Stage) -> list[Stage]:
 
 
 def inputs(task: Stage) -> list[Stage]:
-    return [task.spawn(FitCodebook), task.spawn(EncodeVideos), task.spawn(TrainSvm)]
+    stages = FineTune, ClassifyVideos, FitCodebook, EncodeVideos, TrainSvm, TrainJointSvm
+    return [task.spawn(stage) for stage in stages]
 
 
 def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]:
-    settings = task.job.settings
-    fused, headline = settings.fused_streams, settings.fusion.descriptors
-    svms = {name: task.spawn(TrainSvm, split=number, stream=name) for name in settings.streams}
-    videos = svms[fused[0]].test_videos()
-
-    codebooks, classifiers, held_out = {}, {}, {}
-    streams: dict[str, ByRule] = {}
-    for name, svm in svms.items():
-        encodings = svm.sibling(EncodeVideos)
-        codebooks[name] = encodings.encoder(encodings, svm)
-        known, classifiers[name], held_out[name] = svm.read()
-        descriptors = encodings.read(videos)
-        streams[name] = {r: classifiers[name].probabilities(descriptors, r) for r in RULES}
-    labels = held_out[fused[0]].labels
-    weights = {
-        rule: fit_stream_weights([held_out[name].probabilities[rule] for name in fused], labels)
-        for rule in RULES
+    settings, opinions = task.job.settings, Opinions(task, number)
+    own, rule = settings.fused_streams, settings.fusion.descriptors
+    fused = [*own, *settings.fusion.scores]
+    tunings = {
+        name: task.spawn(FineTune, split=number, stream=name)
+        for name, stream in settings.streams.items()
+        if stream.tuned
     }
-    mixed: ByRule = {r: fuse_streams([streams[n][r] for n in fused], weights[r]) for r in RULES}
-    shares = dict(zip(fused, weights[headline].tolist(), strict=True))
-    truth = np.array([classes.index(video.label) for video in videos])
 
-    def accuracies(by_rule: ByRule) -> dict[str, float]:
-        return {r: accuracy_of(spread(p, known, classes), truth) for r, p in by_rule.items()}
+    def accuracies(names: list[str]) -> dict[str, float]:
+        rules = opinions.rules(names)
+        return {each: accuracy_of(opinions.fuse(names, each), opinions.truth) for each in rules}
 
+    facts: dict[str, Any] = {"stream_weights": opinions.weights(fused, rule)}
+    if tunings:
+        facts["training"] = {name: tuning.curves() for name, tuning in tunings.items()}
+    others = [name for name in fused if name not in own or not settings.streams[name].sees_depth]
     scored = Scored(
         number,
-        len(svms[fused[0]].training_videos()),
-        videos,
-        truth,
-        spread(mixed[headline], known, classes),
-        figures={
-            "streams": {name: accuracies(by_rule) for name, by_rule in streams.items()},
-            "fused": accuracies(mixed),
-        },
-        facts={"stream_weights": shares},
+        len(opinions.training),
+        opinions.videos,
+        opinions.truth,
+        opinions.fuse(fused, rule),
+        figures={"streams": {n: accuracies([n]) for n in opinions.of}, "fused": accuracies(fused)},
+        facts=facts,
+        without_depth=opinions.fuse(others, rule) if 0 < len(others) < len(fused) else None,
     )
-    models = {n: StreamModel(codebooks[n], classifiers[n], share) for n, share in shares.items()}
-    return scored, SplitModel(known, frozenset(video.digest for video in videos), streams=models)
+    models = {
+        name: StreamModel(
+            opinions.encoders[name],
+            opinions.classifiers[name],
+            weight,
+            tunings[name].read_weights() if name in tunings else {},
+        )
+        for name, weight in opinions.weights(own, rule).items()
+    }
+    digests = frozenset(video.digest for video in opinions.videos)
+    return scored, SplitModel(opinions.known, digests, streams=models)

@@ -5,11 +5,14 @@ from functools import partial
 import numpy as np
 
 from configs.errors import Depth2ActionError
-from models.classifier import Classifier, OutOfFold, train_classifier
+from configs.settings import Rule
+from models.classifier import RULES, Classifier, Problem, train_classifier
+from models.encoding import Layout
 from models.folds import assign_folds
 from storage.artifacts import read_arrays, read_attributes
+from tasks.after_features import FeatureStage
 from tasks.encode import EncodeVideos
-from tasks.fitted import FittedStage
+from tasks.fine_tune import FineTune
 from tasks.history import format_bytes
 from tasks.parallel import on_cores
 from tasks.splits import linked_groups
@@ -19,7 +22,7 @@ _WORTH_FORKING = 500  # training videos
 _BYTES_PER_PAIR = 55  # of training videos: the Gram matrices, the factor, and LIBLINEAR's copy
 
 
-class TrainSvm(FittedStage):
+class TrainSvm(FeatureStage):
     """Train and calibrate linear SVMs on fc6, on conv5 and on the two joined."""
 
     folder = "svms"
@@ -33,7 +36,9 @@ class TrainSvm(FittedStage):
         videos = self.training_videos()
         encoding = self.sibling(EncodeVideos).encoder_name(), EncodeVideos.version
         labels, neighbors = [video.label for video in videos], self.job.settings.codebook.neighbors
-        files = [video.file for video in videos] * self.reads.maps.is_aligned  # or the codebook's
+        files = [video.file for video in videos] * (
+            self.reads.encoder is Layout
+        )  # or the codebook's
         return encoding, neighbors, labels, linked_groups(videos), *files
 
     def inputs(self) -> list[Stage]:
@@ -42,33 +47,38 @@ class TrainSvm(FittedStage):
     def fit(self) -> None:
         import psutil
 
-        options, videos = self.job.settings.svm, self.training_videos()
+        videos = self.training_videos()
         if (needed := _BYTES_PER_PAIR * len(videos) ** 2) > psutil.virtual_memory().total:
             raise Depth2ActionError(
                 f"Training on {len(videos):,} videos takes about {format_bytes(needed)} of "
                 "memory, more than this machine has. Run this stage on a larger one."
             )
-        classes, labels = np.unique([video.label for video in videos], return_inverse=True)
-        folds = assign_folds(
-            labels.tolist(), linked_groups(videos), options.folds, self.job.settings.seed
-        )
-        encodings = self.sibling(EncodeVideos)
+        encodings, problem = self.sibling(EncodeVideos), self.problem()
         codebook = read_attributes(encodings.path)["codebook"]
-        descriptors = encodings.read(videos)
-        cores = self.job.workspace.share.cores if len(videos) > _WORTH_FORKING else 1
-        classifier, held_out = train_classifier(
-            descriptors, labels, np.array(folds), options, partial(on_cores, cores=cores)
-        )
+        classifier, held_out = train_classifier(encodings.read(videos), problem)
         with self.create(units="scores", precision="fp32", codebook=codebook) as writer:
-            writer.put({"classes": classes, "out_of_fold_labels": held_out.labels})
+            writer.put({"classes": np.unique([video.label for video in videos])})
+            writer.put({"out_of_fold_labels": problem.labels[problem.scored]})
             writer.put(classifier.arrays, "classifier/")
-            writer.put(held_out.probabilities, "out_of_fold/")
+            writer.put(held_out, "out_of_fold/")
 
-    def read(self) -> tuple[list[str], Classifier, OutOfFold]:
-        """The classes in the order of the scores, the classifier, and its out-of-fold results."""
-        arrays = read_arrays(self.path, "classes", "out_of_fold_labels")
-        return (
-            arrays["classes"].tolist(),
-            Classifier(read_arrays(self.path, group="classifier")),
-            OutOfFold(arrays["out_of_fold_labels"], read_arrays(self.path, group="out_of_fold")),
+    def read(self) -> tuple[Classifier, dict[Rule, dict[int, np.ndarray]]]:
+        """The classifier, and by rule the out-of-fold probabilities of some training videos."""
+        scored = np.flatnonzero(self.problem().scored).tolist()
+        stored = read_arrays(self.path, group="out_of_fold")
+        held_out = {r: dict(zip(scored, stored[r], strict=True)) for r in RULES if r in stored}
+        return Classifier(read_arrays(self.path, group="classifier")), held_out
+
+    def problem(self) -> Problem:
+        """A network flatters the videos that it was tuned on, so only the others calibrate."""
+        videos, settings = self.training_videos(), self.job.settings
+        labels = np.unique([video.label for video in videos], return_inverse=True)[1]
+        folds = assign_folds(
+            labels.tolist(), linked_groups(videos), settings.svm.folds, settings.seed
+        )
+        held_out = set(self.sibling(FineTune).held_out() if self.definition.tuned else ())
+        unseen = np.array([not held_out or video in held_out for video in videos])
+        cores = self.job.workspace.share.cores if len(videos) > _WORTH_FORKING else 1
+        return Problem(
+            labels, np.array(folds), settings.svm, unseen, partial(on_cores, cores=cores)
         )

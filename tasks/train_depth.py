@@ -1,8 +1,8 @@
-"""Train the head of the `builtin` estimator."""
+"""Train the head of `builtin`, `eigen` or `dcnf`."""
 
 import json
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,8 @@ from models.metrics import depth_errors
 from storage.atomic import atomic_path, write_json
 from storage.keys import content_digests, derive_key
 from storage.media import content_files, find_videos, stem
-from tasks.catalog import BUILTIN_SIZE, DINOV2
 from tasks.depth import DepthStep
+from tasks.estimators import HEADS, head_kind
 from tasks.parameters import Location, Overrides
 from tasks.progress import Progress
 from tasks.stage import Uncached, plain_errors
@@ -31,7 +31,7 @@ _EIGEN_CROP = (45 / 480, 471 / 480, 41 / 640, 601 / 640)  # leaves out NYU's whi
 
 
 class TrainDepth(luigi.Task, metaclass=Uncached):
-    """Fit a head on frozen DINOv2 to RGB-D pairs, and score it on the test pairs, if any."""
+    """Fit the head that `depth.model` names to RGB-D pairs, and score it on any test pairs."""
 
     pairs = Location(description="a folder with train/rgb, train/depth and, if wanted, test/...")
     people = Location(default="", description="still-camera clips, to cut people out of")
@@ -43,6 +43,14 @@ class TrainDepth(luigi.Task, metaclass=Uncached):
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.config, self.set)
+
+    @cached_property
+    def kind(self) -> str:
+        return head_kind(self.settings.depth.model)
+
+    @property
+    def size(self) -> int:
+        return self.settings.depth.size or HEADS[self.kind].size
 
     @cached_property
     def clips(self) -> list[str]:
@@ -62,12 +70,14 @@ class TrainDepth(luigi.Task, metaclass=Uncached):
 
     @cached_property
     def recipe(self) -> dict[str, object]:
+        unused = None if self.kind == "eigen" else {"width"}
         return {
             "version": _VERSION,
-            "backbone": DINOV2.identity,
-            "size": self.settings.depth.size or BUILTIN_SIZE,
+            **({} if self.kind == "builtin" else {"kind": self.kind}),
+            "backbone": HEADS[self.kind].backbone.identity,
+            "size": self.size,
             "seed": self.settings.seed,
-            **self.settings.depth_training.model_dump(),
+            **self.settings.depth_training.model_dump(exclude=unused),
             "pairs": derive_key(content_digests(self.pair_files("train"))),
             "people": derive_key(content_digests([content_files(clip) for clip in self.clips])),
         }
@@ -92,27 +102,31 @@ class TrainDepth(luigi.Task, metaclass=Uncached):
             write_json(self.scores_file, self._score(), indent=2)
 
     def _train(self) -> None:
+        import torch
         from safetensors.torch import save
 
         from models.depth.training import make_views, train_head
         from models.images import fit_short_side
-        from models.networks.dinov2 import PATCH, load_dinov2
         from storage.rgbd import read_pair
 
         options, seed = self.settings.depth_training, self.settings.seed
         runtime = Workspace(Path(self.work_dir), self.settings).runtime("fp32")
-        backbone = load_dinov2(DINOV2.fetch()).to(runtime.device)
+        entry = HEADS[self.kind]
+        backbone = runtime.adopt(entry.head().load_backbone(entry.backbone.fetch()), cast=False)
+        torch.manual_seed(seed)
+        head = entry.head().untrained(options)
         pairs = [read_pair(files) for files in self.pair_files("train")]
-        shape = fit_short_side(pairs[0][0].shape, self.settings.depth.size or BUILTIN_SIZE, PATCH)
+        shape = fit_short_side(pairs[0][0].shape, self.size, head.multiple)
 
         views, people = [], self._cut_out_people()
         advance = Progress().track("Backbone", options.views * len(pairs), "view")
-        for view in make_views(pairs, people, backbone, shape, options, seed, runtime):
+        look = partial(head.look, backbone)
+        for view in make_views(pairs, people, look, shape, options, seed, runtime):
             views.append(view)
             advance()
         steps = options.epochs * math.ceil(len(views) / options.batch_size)
         advance = Progress().track("Head", steps, "step")
-        head = train_head(views, options, seed=seed, device=runtime.device, on_step=advance)
+        train_head(head, views, options, device=runtime.device, on_step=advance)
 
         state = {name: tensor.cpu().contiguous() for name, tensor in head.state_dict().items()}
         with atomic_path(self.head_file) as temporary:

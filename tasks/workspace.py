@@ -95,8 +95,9 @@ class Workspace:
             return self.once(video, lambda: recording_header(video.path, self.settings.frames.fps))
         return self.once(video, lambda: read_header(video.path, self.settings.frames))
 
-    def batch_size(self, runtime: "Runtime", *, on_cpu: int) -> int:
-        return self.settings.run.batch_size or (64 if runtime.device.type == "cuda" else on_cpu)
+    def batch_size(self, runtime: "Runtime", *, on_cpu: int, of_clips: bool = False) -> int:
+        images = self.settings.run.batch_size or (64 if runtime.device.type == "cuda" else on_cpu)
+        return max(images // 4, 1) if of_clips else images
 
     @property
     def skip_folder(self) -> Path:

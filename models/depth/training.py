@@ -1,6 +1,6 @@
-"""Train the `builtin` head on RGB-D pairs.
+"""Train a head on RGB-D pairs.
 
-The backbone is frozen, so each augmented view passes through it once and its tokens are kept.
+The backbone is frozen, so each augmented view passes through it once and the result is kept.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +13,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from configs.settings import DepthTraining
-from models.depth.builtin import LAYERS, DepthHead
 from models.depth.estimator import prepare
+from models.depth.head import Head, Seen, widened
 from models.depth.people import Cutout, paste_person
 from models.images import resize
-from models.networks.dinov2 import PATCH, Dinov2
 from models.runtime import Runtime
 
 Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 where unknown
@@ -25,7 +24,7 @@ Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 wh
 
 @dataclass(frozen=True)
 class View:
-    tokens: Tensor
+    seen: Seen
     image: Tensor
     depth: Tensor
 
@@ -64,7 +63,7 @@ def degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def make_views(
     pairs: Sequence[Pair],
     people: Sequence[Cutout],
-    backbone: Dinov2,
+    look: Callable[[Tensor], Seen],
     shape: tuple[int, int],
     settings: DepthTraining,
     seed: int,
@@ -72,72 +71,31 @@ def make_views(
 ) -> Iterator[View]:
     """`settings.views` views of each pair, resized to `shape`."""
 
+    @torch.no_grad()
     def make(index: int) -> View:
         rng = np.random.default_rng([seed, index])
-        pair = pairs[index % len(pairs)]
-        return _make_view(pair, people, backbone, shape, settings.people_share, rng)
+        rgb, depth = augment(pairs[index % len(pairs)], shape, rng)
+        if people and rng.random() < settings.people_share:
+            for _ in range(rng.choice([1, 1, 2, 3])):
+                rgb, depth = paste_person(rgb, depth, people, rng)
+        image = prepare(torch.from_numpy(degrade(rgb, rng))[None], shape)
+        seen = [each[0].cpu() for each in look(image.to(runtime.device))]
+        kept = tuple(each.half() if each.is_floating_point() else each for each in seen)
+        return View(kept, image[0].half(), torch.from_numpy(depth))
 
     with runtime.pool() as pool:
         yield from pool.map(make, range(settings.views * len(pairs)))
 
 
-@torch.no_grad()
-def _make_view(
-    pair: Pair,
-    people: Sequence[Cutout],
-    backbone: Dinov2,
-    shape: tuple[int, int],
-    people_share: float,
-    rng: np.random.Generator,
-) -> View:
-    rgb, depth = augment(pair, shape, rng)
-    if people and rng.random() < people_share:
-        for _ in range(rng.choice([1, 1, 2, 3])):
-            rgb, depth = paste_person(rgb, depth, people, rng)
-    image = prepare(torch.from_numpy(degrade(rgb, rng))[None], shape)
-    tokens = backbone(image.to(backbone.positions.device), LAYERS)
-    output_shape = tuple(8 * side // PATCH for side in shape)
-    target = functional.interpolate(
-        torch.from_numpy(depth)[None, None], output_shape, mode="nearest-exact"
-    )
-    return View(tokens[0].half().cpu(), image[0].half(), target[0, 0])
-
-
-def depth_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """The absolute error of log depth, plus that of its gradients at three scales.
-
-    Outlines count extra: they are few pixels, and they are what shows a pose.
-    """
-    known = (truth > 0).float()
-    target = truth.clamp(min=1e-3).log()
-    error = log_depth - target
-    loss = _masked_mean(error.abs(), known)
-    for step in (1, 3, 9):
-        for axis in (1, 2):
-            length = truth.shape[axis] - step
-            (error0, target0, known0), (error1, target1, known1) = (
-                [maps.narrow(axis, start, length) for maps in (error, target, known)]
-                for start in (0, step)
-            )
-            weight = 1 + 2 * ((target1 - target0).abs() > 0.1)
-            loss = loss + _masked_mean(weight * (error1 - error0).abs(), known0 * known1) / 2
-    return loss
-
-
-def _masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    return (values * mask).sum() / mask.sum().clamp(min=1)
-
-
 def train_head(
+    head: Head,
     views: Sequence[View],
     settings: DepthTraining,
     *,
-    seed: int,
     device: torch.device,
     on_step: Callable[[], None],
-) -> DepthHead:
-    torch.manual_seed(seed)
-    head = DepthHead().to(device).train()
+) -> None:
+    head.to(device).train()
     batches = [
         batch.tolist()
         for _ in range(settings.epochs)
@@ -148,14 +106,15 @@ def train_head(
         optimizer, settings.learning_rate, total_steps=len(batches) + 1, pct_start=0.08
     )
     for batch in batches:
-        tokens, images, truth = (
-            torch.stack([getattr(views[index], field) for index in batch]).to(device).float()
-            for field in ("tokens", "image", "depth")
-        )
-        loss = depth_loss(head(tokens, images), truth)
+        rows = [(views[index].image, views[index].depth, *views[index].seen) for index in batch]
+        columns = tuple(torch.stack(column).to(device) for column in zip(*rows, strict=True))
+        images, depth, *seen = widened(columns)
+        size = [round(side * head.output_scale) for side in depth.shape[1:]]
+        truth = functional.interpolate(depth[:, None], size, mode="nearest-exact")[:, 0]
+        loss = head.loss(tuple(seen), images, truth)
         optimizer.zero_grad()
         torch.autograd.backward(loss)
         optimizer.step()
         schedule.step()
         on_step()
-    return head.eval()
+    head.eval()

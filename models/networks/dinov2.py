@@ -1,4 +1,4 @@
-"""DINOv2 ViT-S/14 (Oquab et al., 2023), for inference.
+"""DINOv2 ViT-S/14 (Oquab et al., 2023).
 
 Written out because importing transformers' version takes seconds in every worker process.
 """
@@ -56,6 +56,23 @@ class Dinov2(nn.Module):
             if number in layers:
                 kept.append(self.norm(tokens))
         return torch.cat(kept, dim=2)
+
+
+class Dinov2Features(nn.Module):
+    width = WIDTH
+
+    def __init__(self, backbone: Dinov2) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return token_features(self.backbone(images, (_DEPTH,)), images)
+
+
+def token_features(tokens: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+    """The last layer's class token, for fc6, and its patch tokens in 7x7 cells, for conv5."""
+    patches = tokens[:, 1:, -WIDTH:].unflatten(1, (images.shape[2] // PATCH, -1))
+    return tokens[:, 0, -WIDTH:], functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), 7)
 
 
 def load_dinov2(folder: Path) -> Dinov2:

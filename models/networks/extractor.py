@@ -1,24 +1,44 @@
-"""Run a feature network on maps."""
+"""Run a feature network on images or clips."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.images import IMAGENET_MEAN, IMAGENET_STD
+from models.images import IMAGENET_MEAN, IMAGENET_STD, fit_short_side
+
+_FLOW_MEAN, _FLOW_STD = (0.5,), (0.06,)  # 2.4 pixels
 
 
-def stretch(images: np.ndarray, size: int) -> np.ndarray:
-    """(images, height, width) or (images, 3, height, width) to squares, which batch together."""
-    maps = torch.from_numpy(images if images.ndim == 4 else images[:, None])
-    return functional.interpolate(maps, (size, size), mode="bilinear", antialias=True).numpy()
+def stretch(inputs: np.ndarray, size: int, patch: int = 0) -> np.ndarray:
+    """(inputs, ..., height, width) to squares, or with a `patch`, to their own aspect."""
+    shape = fit_short_side(inputs.shape[-2:], size, patch) if patch else (size, size)
+    maps = torch.from_numpy(inputs.reshape(len(inputs), -1, *inputs.shape[-2:]))
+    resized = functional.interpolate(maps, shape, mode="bilinear", antialias=True)
+    return resized.numpy().reshape(*inputs.shape[:-2], *shape)
 
 
-def activations(network: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+def activations(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """fc6 and conv5 of brightness from 0 to 1. A single channel is repeated into all three."""
-    mean, std = torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=images.device)[..., None, None]
-    fc6, conv5 = network(((images - mean) / std).contiguous(memory_format=torch.channels_last))
+    is_clip, is_flow = inputs.ndim == 5, inputs.shape[1] > 3
+    levels = (_FLOW_MEAN, _FLOW_STD) if is_flow else (IMAGENET_MEAN, IMAGENET_STD)
+    mean, std = torch.tensor(levels, device=inputs.device).view(2, -1, *[1] * (inputs.ndim - 2))
+    layout = torch.channels_last_3d if is_clip else torch.channels_last
+    fc6, conv5 = network(((inputs - mean) / std).contiguous(memory_format=layout))
     return fc6, conv5
+
+
+def adapt_to_flow(network: nn.Module, pairs: int) -> None:
+    """Widen the first convolution to stacked flow, so that it sees direction as colour.
+
+    Red is the mean flow rightward and green that downward. Blue is how the flow grows over time.
+    """
+    first = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+    colors = torch.zeros(3, pairs, 2)
+    colors[0, :, 0] = colors[1, :, 1] = 1
+    colors[2] = torch.linspace(-1.5, 1.5, pairs)[:, None]
+    weight = torch.einsum("ochw,cf->ofhw", first.weight.detach(), colors.flatten(1) / pairs)
+    first.weight, first.in_channels = nn.Parameter(weight.contiguous()), 2 * pairs
 
 
 def blocks(maps: Tensor) -> tuple[Tensor, Tensor]:

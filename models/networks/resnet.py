@@ -29,6 +29,8 @@ class _Block(nn.Module):
 class Resnet18(nn.Module):
     """Each batch normalisation is folded into the convolution before it."""
 
+    width = _WIDTHS[-1]
+
     def __init__(self) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 64, 7, 2, padding=3)

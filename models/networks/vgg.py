@@ -1,4 +1,4 @@
-"""VGG-16 (Simonyan and Zisserman, 2015) up to fc6, with timm's ImageNet weights."""
+"""VGG-16 (Simonyan and Zisserman, 2015) up to fc7, with timm's ImageNet weights."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ _BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 51
 
 
 class Vgg16(nn.Module):
+    width = 4096
+
     def __init__(self) -> None:
         super().__init__()
         self.features = nn.Sequential()
@@ -20,7 +22,8 @@ class Vgg16(nn.Module):
                 self.features.extend([nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(True)])
                 channels = width
             self.features.insert(-1, nn.MaxPool2d(2))  # the same before the ReLU, and less work
-        self.fc6 = nn.Linear(512 * 7 * 7, 4096)
+        self.fc6 = nn.Linear(512 * 7 * 7, self.width)
+        self.fc7 = nn.Linear(self.width, self.width)  # for fine-tuning
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """fc6 after its ReLU, and pool5, which the paper calls conv5."""
@@ -34,9 +37,18 @@ def load_vgg16(folder: Path) -> Vgg16:
     with torch.device("meta"):
         network = Vgg16()
     with safe_open(folder / "model.safetensors", "pt") as file:
-        state = {
-            n: file.get_tensor(n.replace("fc6", "pre_logits.fc1")) for n in network.state_dict()
+        state = {  # timm stores the full layers as convolutions
+            name: file.get_tensor(
+                name.replace("fc6", "pre_logits.fc1").replace("fc7", "pre_logits.fc2")
+            ).view_as(ours)
+            for name, ours in network.state_dict().items()
         }
-    state["fc6.weight"] = state["fc6.weight"].flatten(1)  # timm stores it as a 7x7 convolution
     network.load_state_dict(state, assign=True)
     return network
+
+
+def load_convolutions(folder: Path) -> nn.Module:
+    """Up to conv5_3 and its ReLU, with no pooling after it."""
+    layers = load_vgg16(folder).features
+    del layers[-2]
+    return layers

@@ -31,16 +31,18 @@ _FEWEST_CHANNELS = 64  # with fewer, the transforms cost what the multiplication
 
 
 def use_winograd(network: nn.Module) -> None:
-    """Replace each convolution that gains by it. For inference in fp32 on the CPU."""
+    """Replace each frozen convolution that gains by it. For fp32 on the CPU."""
     for name, layer in list(network.named_modules()):
         if (
-            type(layer) is nn.Conv2d
-            and (layer.kernel_size, layer.padding) == ((3, 3), (1, 1))
-            and (layer.stride, layer.dilation) == ((1, 1), (1, 1))
+            isinstance(layer, nn.Conv2d | nn.Conv3d)
+            and not layer.weight.requires_grad
+            and {*layer.kernel_size} == {3}
+            and {*layer.padding, *layer.stride, *layer.dilation} == {1}
             and (layer.groups, layer.padding_mode) == (1, "zeros")
             and layer.in_channels >= _FEWEST_CHANNELS
         ):
-            network.set_submodule(name, WinogradConv(layer))
+            kind = WinogradConv if isinstance(layer, nn.Conv2d) else WinogradConv3d
+            network.set_submodule(name, kind(layer))
 
 
 def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
@@ -53,10 +55,10 @@ def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
 class WinogradConv(nn.Module):
     """A padded 3x3 convolution, which is fastest on channels-last maps."""
 
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, conv: nn.Conv2d | nn.Conv3d) -> None:
         super().__init__()
-        filters = _transform(_FILTER, conv.weight.detach().permute(2, 3, 1, 0))
-        self.filters = filters.view(36, conv.in_channels, conv.out_channels)
+        weight = conv.weight.detach().transpose(1, -3).flatten(1, -3)  # time, if any, then inputs
+        self.filters = _transform(_FILTER, weight.permute(2, 3, 1, 0)).view(36, -1, len(weight))
         self.bias = 0 if conv.bias is None else conv.bias.detach()
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -65,18 +67,45 @@ class WinogradConv(nn.Module):
         tiles = functional.pad(maps.permute(0, 2, 3, 1), padding).unfold(1, 6, 4).unfold(2, 6, 4)
         rows, columns = tiles.shape[1:3]
         output = maps.new_empty(count, rows, 4, columns, 4, self.filters.shape[2])
-        # Few enough tiles at once to stay in the cache, and enough to pay for reading the filters.
-        at_once = self.filters.shape[1]
-        images, strip = max(at_once // (rows * columns), 1), max(at_once // columns, 2)
+        images, strip = self._at_once(count, rows, columns)
         for first, top in product(range(0, count, images), range(0, rows, strip)):
             part = slice(first, first + images), slice(top, top + strip)
             output[part] = self._convolve(tiles[part])
         return output.view(count, 4 * rows, 4 * columns, -1)[:, :height, :width].permute(0, 3, 1, 2)
 
+    def _at_once(self, count: int, rows: int, columns: int) -> tuple[int, int]:
+        """Images and rows of tiles: few enough for the cache, enough to pay for the filters."""
+        tiles = self.filters.shape[1]
+        return max(tiles // (rows * columns), 1), max(tiles // columns, 2)
+
+    def _multiply(self, points: Tensor) -> Tensor:
+        """(36, images, tiles, inputs) to (36, images * tiles, outputs)."""
+        return torch.bmm(points.flatten(1, 2), self.filters)
+
     def _convolve(self, tiles: Tensor) -> Tensor:
         """(images, rows, columns, inputs, 6, 6) to (images, rows, 4, columns, 4, outputs)."""
         points = _transform(_INPUT, tiles.permute(4, 5, 0, 1, 2, 3))
-        products = torch.bmm(points.view(36, -1, tiles.shape[3]), self.filters)
+        products = self._multiply(points.view(36, len(tiles), -1, tiles.shape[3]))
         products[_ONES] += self.bias
         outputs = _transform(_OUTPUT, products)
         return outputs.view(4, 4, *tiles.shape[:3], -1).permute(2, 3, 0, 4, 1, 5)
+
+
+class WinogradConv3d(WinogradConv):
+    """A padded 3x3x3 convolution: Winograd's in space, and a plain sum over three frames."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        convolve = super().forward
+        clips = [convolve(clip.transpose(0, 1)).permute(0, 2, 3, 1) for clip in maps]
+        return torch.stack(clips).permute(0, 4, 1, 2, 3)
+
+    def _at_once(self, count: int, rows: int, columns: int) -> tuple[int, int]:
+        return count, max(self.filters.shape[1] // (count * columns), 1)
+
+    def _multiply(self, points: Tensor) -> Tensor:
+        frame, points = points.shape[2], points.flatten(1, 2)
+        before, same, after = self.filters.chunk(3, dim=1)
+        products = torch.bmm(points, same)
+        products[:, frame:] += torch.bmm(points[:, :-frame], before)
+        products[:, :-frame] += torch.bmm(points[:, frame:], after)
+        return products

@@ -16,6 +16,7 @@ from configs.settings import PrnnTraining
 from models.prnn.equations import bridging_matrix
 from models.prnn.examples import Batch, Example, make_batch
 from models.prnn.objectives import Objective, Refining, SkeletonRnn
+from models.tensors import to_arrays, to_tensors
 
 Arrays = dict[str, np.ndarray]
 
@@ -79,7 +80,7 @@ class Training:
     @property
     def finished(self) -> Arrays:
         """The weights after the finishing epochs, if there are any."""
-        return _to_arrays(self.average.state_dict()) if self.finish else {}
+        return to_arrays(self.average.state_dict()) if self.finish else {}
 
     @property
     def _judged(self) -> int:
@@ -111,7 +112,7 @@ class Training:
         for name, value in figures.items():
             self.curves.setdefault(name, []).append(value)
         if self.best_epoch == self.epoch:
-            self.best = _to_arrays(self.average.state_dict())
+            self.best = to_arrays(self.average.state_dict())
 
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
@@ -123,10 +124,10 @@ class Training:
     def state(self) -> dict[str, Arrays]:
         moments = self.optimizer.state_dict()["state"]
         return {
-            "weights": _to_arrays(self.objective.state_dict()),
-            "average": _to_arrays(self.average.state_dict()) if self.options.averaging else {},
+            "weights": to_arrays(self.objective.state_dict()),
+            "average": to_arrays(self.average.state_dict()) if self.options.averaging else {},
             "best": self.best,
-            "adam": _to_arrays({f"{n}.{k}": v for n in moments for k, v in moments[n].items()}),
+            "adam": to_arrays({f"{n}.{k}": v for n in moments for k, v in moments[n].items()}),
             "curves": {name: np.array(values) for name, values in self.curves.items()},
         }
 
@@ -192,11 +193,3 @@ def start_from_skeletons(main: Training) -> None:
     rnn.load_state_dict(to_tensors(training.best))
     scores, labels = training.score(examples)
     main.objective.start_from(bridging_matrix(scores.softmax(dim=1), labels))
-
-
-def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
-
-
-def _to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}

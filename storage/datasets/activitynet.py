@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from configs.errors import Depth2ActionError
-from storage.datasets.dataset import Clip, Dataset, Download, official_splits, read_text
+from storage.datasets.dataset import Clip, Dataset, Download, official_splits
+from storage.tables import read_text
 
 _INSTRUCTIONS = """\
 Download release 1.2's annotations (activity_net.v1-2.min.json) and its videos by way of

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from configs.errors import Depth2ActionError
 from storage.media import find_videos, stem
+from storage.tables import read_text
 
 
 class Clip(NamedTuple):
@@ -102,15 +103,6 @@ def leave_out(clips: list[Clip], folds: Iterable[Collection[str]], official_coun
         )
     notes = [f"Found {len(clips)} of the protocol's {official_count} sequences."]
     return Dataset(clips, splits, official=True, notes=notes * (len(clips) != official_count))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Depth2ActionError(
-            f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
-        ) from None
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,15 +1,14 @@
 """A CSV manifest: `path` and `label`, with an optional `split` and `group`."""
 
-import csv
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from configs.errors import Depth2ActionError, some
-from storage.datasets.dataset import SIDES, Clip, Dataset, read_text, split_by_side
+from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
+from storage.tables import PATH_COLUMNS, read_table
 
 _COLUMNS = {
-    "path": ("path", "file", "filename", "filepath", "video", "videopath"),
+    "path": PATH_COLUMNS,
     "label": ("label", "class", "action"),
     "split": ("split", "subset"),
     "group": ("group", "subject"),
@@ -18,7 +17,12 @@ _COLUMNS = {
 
 def read_manifest(manifest: Path) -> Dataset:
     listed: dict[str, tuple[Clip, str]] = {}
-    for line, row in _rows(manifest):
+    needs = [{"path", "label"}, {"path"}]  # without labels, the stages up to the features still run
+    _, places, rows = read_table(
+        manifest, _COLUMNS, needs, "path and label (split, group optional)"
+    )
+    for line, cells in rows:
+        row = {name: cells[places[name]] if name in places else "" for name in _COLUMNS}
         where = f"{manifest}, line {line}"
         if not row["path"]:
             raise Depth2ActionError(f"{where}: the path is empty")
@@ -43,53 +47,3 @@ def read_manifest(manifest: Path) -> Dataset:
         if blank and (column == "label" or any(values)):
             return Dataset(clips, untrainable=f"{manifest} gives no {column} for: {some(blank)}")
     return Dataset(clips, split_by_side(sides))
-
-
-def _rows(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each filled row's line number and cells, below a header with any separator and any title."""
-    lines = read_text(manifest).splitlines(keepends=True)
-    start, separator, header = _find_header(manifest, lines)
-    columns = _match_columns(header)
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for raw in reader:
-            line = start + 1 + reader.line_num
-            cells = [cell.strip() for cell in raw] + [""] * len(header)
-            if any(cells[len(header) :]):
-                raise Depth2ActionError(
-                    f"{manifest}, line {line}: more cells than the header has. "
-                    f"Put quotes around a value that holds {separator!r}."
-                )
-            if any(cells) and cells[: len(header)] != header:
-                yield line, {c: cells[columns[c]] if c in columns else "" for c in _COLUMNS}
-    except csv.Error as error:
-        raise Depth2ActionError(
-            f"{manifest}, line {start + 1 + reader.line_num}: {error}"
-        ) from None
-
-
-def _find_header(manifest: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    headers = [
-        (number, separator, [cell.strip() for cell in cells])
-        for number, line in enumerate(lines[:50])
-        for separator in ",;\t|"
-        for cells in csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True)
-    ]
-    # Without labels, the stages up to the features still run.
-    for needed in ({"path", "label"}, {"path"}):
-        for header in headers:
-            if needed <= _match_columns(header[2]).keys():
-                return header
-    raise Depth2ActionError(
-        f"{manifest} needs a header row with the columns path and label (split, group optional)"
-    )
-
-
-def _match_columns(header: list[str]) -> dict[str, int]:
-    names = ["".join(filter(str.isalnum, cell.lower())) for cell in header]
-    return {
-        column: names.index(alias)
-        for column, aliases in _COLUMNS.items()
-        for alias in reversed(aliases)  # a column's own name beats its aliases
-        if alias in names
-    }

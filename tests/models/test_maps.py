@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from models.halves import to_half, widen
-from models.maps import depth_images, evenly_spaced, evenly_spaced_threes, motion_images
+from models.maps import depth_images, evenly_spaced, evenly_spaced_runs, motion_images
 from models.motion import differences, mdmm
 from models.stdn import stdn
 
@@ -89,7 +89,7 @@ def test_halves_equal_numpys(shape):
 
 
 def test_threes_stay_inside_any_stretch():
-    assert evenly_spaced_threes(range(5, 35), 2, 10) == [[7, 17, 27], [12, 22, 32]]
-    assert evenly_spaced_threes(range(5), 5, 10) == [[0, 2, 4]]
-    assert evenly_spaced_threes(range(2), 5, 1) == [[0, 0, 1]]
-    assert evenly_spaced_threes(range(3, 4), 5, 1) == [[3, 3, 3]]
+    assert evenly_spaced_runs(range(5, 35), 2, 10) == [[7, 17, 27], [12, 22, 32]]
+    assert evenly_spaced_runs(range(5), 5, 10) == [[0, 2, 4]]
+    assert evenly_spaced_runs(range(2), 5, 1) == [[0, 0, 1]]
+    assert evenly_spaced_runs(range(3, 4), 5, 1) == [[3, 3, 3]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline import Recognizer
 from storage.artifacts import read_arrays
-from tasks.catalog import BUILTIN_HEAD
+from tasks.estimators import shipped_head
 from tests.support import moving_shape, write_video
 
 DINOV2 = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -49,7 +49,7 @@ def test_a_model_with_the_first_releases_recipe_predicts(tmp_path):
         file.attrs.update(
             settings=json.dumps(SETTINGS), recipes=json.dumps({"depth-temporal": RECIPE})
         )
-        file["estimator/head.safetensors"] = np.fromfile(BUILTIN_HEAD, np.uint8)
+        file["estimator/head.safetensors"] = np.fromfile(shipped_head("builtin"), np.uint8)
         file["split1/classes"], file["split1/tested"] = np.array([b"a", b"b"]), np.array([b"0"])
         file.update({f"split1/depth-temporal/{name}": array for name, array in arrays.items()})
     prediction = Recognizer.load(tmp_path).predict(write_video(tmp_path / "a.avi", moving_shape(0)))

@@ -1,0 +1,1 @@
+"""Fine-tuning a feature network on a dataset's own classes."""

@@ -1,0 +1,98 @@
+"""The task that builds the paper's tables on any dataset."""
+
+import json
+from collections.abc import Callable
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from configs.errors import Depth2ActionError
+from pipeline import paper
+from storage.artifacts import FORMAT_VERSION, finished_size
+from storage.atomic import atomic_path, write_json, write_text
+from storage.keys import derive_key
+from tasks.evaluate import Evaluate
+from tasks.stage import Stage
+
+_VERSION = 1
+
+
+class ReproducePaper(Stage):
+    """Build Depth2Action's Tables 1a, 1b, 2 and 3 and its Figure 4, beside the published ones."""
+
+    folder = Evaluate.folder
+    unit = "report"
+    needs = None
+
+    @cached_property
+    def runs(self) -> dict[bool, Evaluate]:
+        """A run with normalised depth and one without, each with the streams that it needs."""
+        settings, runs = self.job.settings, {}
+        if settings.from_sensor or settings.method != "svm":
+            raise Depth2ActionError("ReproducePaper is for RGB videos and the method svm")
+        if settings.stdn.method == "none":
+            raise Depth2ActionError("ReproducePaper adds stdn.method=none itself. Leave that out.")
+        for normalized in (True, False):
+            if streams := paper.streams(settings, normalized=normalized):
+                listed = json.dumps({name: stream.model_dump() for name, stream in streams.items()})
+                overrides = [
+                    *(self.set, "streams=null", f"streams={listed}"),
+                    "fusion=null fusion.descriptors=early",
+                    "" if normalized else "stdn.method=none",
+                ]
+                flags = self.job.flags._replace(set=" ".join(filter(None, overrides)))
+                run = runs[normalized] = Evaluate(**flags._asdict())
+                run.is_root, run.job.progress = False, self.job.progress
+        return runs
+
+    @property
+    def results(self) -> Path:
+        """The tables' folder."""
+        names = [run.results.name for run in self.runs.values()]
+        key = derive_key(_VERSION, names, self.job.settings.tables.model_dump())
+        return self.job.root / self.folder / f"{self.job.name}-paper-{key}"
+
+    def inputs(self) -> list[Stage]:
+        """Not the runs themselves, whose models would carry every network."""
+        return [task for run in self.runs.values() for task in run.inputs()]
+
+    def artifacts(self) -> list[Path]:
+        return [self.results / "tables.json", self.results / "tables.html"]
+
+    def ledgers(self) -> list[str]:
+        return []
+
+    def remaining(self) -> int:
+        return int(not all(map(finished_size, self.artifacts())))
+
+    def work(self, advance: Callable[[], None]) -> None:
+        from pipeline.console import paper_cells
+        from pipeline.figure4 import figure4
+        from pipeline.pages import embedded, render
+        from pipeline.tabulation import Tabulator
+
+        job, tabulator = self.job, Tabulator(self.runs)
+        tables = list(map(tabulator.fill, paper.TABLES))
+        results = {
+            "format_version": FORMAT_VERSION,
+            "version": version("depth2action"),
+            "dataset": job.name,
+            "protocol": job.protocol.description,
+            "depth": job.settings.depth.model,
+            "tables": tables,
+            "notes": job.protocol.notes + [f"Skipped {v.name}: {why}" for v, why in job.skipped()],
+        }
+        panels = figure4(self.runs[True], tabulator.numbers[0], tabulator.opinions[True][0])
+        for letter, panel in zip("ab", panels, strict=True):
+            if panel.png:
+                with atomic_path(self.results / f"figure4{letter}.png") as temporary:
+                    temporary.write_bytes(panel.png)
+        write_json(self.results / "tables.json", results, indent=1)
+        page = render(
+            "tables.html",
+            results=results,
+            tables=[(table, paper_cells(table)) for table in tables],
+            figures=[(panel.title, panel.about, embedded(panel.png)) for panel in panels],
+        )
+        write_text(self.results / "tables.html", page)
+        advance()

@@ -1,0 +1,123 @@
+"""The depth estimators on offer: their weights, and how to load them."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import models.depth
+from configs.errors import Depth2ActionError
+from storage.weights import HubWeights, Weights, local_weights, pinned_weights
+from tasks.networks import DINOV2, VGG16
+
+if TYPE_CHECKING:
+    from models.depth.estimator import Estimator
+    from models.depth.head import Head
+
+_USE_BUILTIN = "Or use the estimator that comes with the package: --set depth.model=builtin"
+
+
+@dataclass(frozen=True)
+class EstimatorEntry:
+    """`load` takes the path of each of `weights`, the first of which is the estimator's own."""
+
+    weights: tuple[Weights, ...]
+    load: Callable[..., "Estimator"]
+    size: int
+
+
+@dataclass(frozen=True)
+class HeadEntry:
+    head: Callable[[], "type[Head]"]
+    backbone: HubWeights
+    size: int
+
+
+def _builtin() -> "type[Head]":
+    from models.depth.builtin import BuiltinHead
+
+    return BuiltinHead
+
+
+def _eigen() -> "type[Head]":
+    from models.depth.eigen import EigenHead
+
+    return EigenHead
+
+
+def _dcnf() -> "type[Head]":
+    from models.depth.dcnf import DcnfHead
+
+    return DcnfHead
+
+
+HEADS = {
+    "builtin": HeadEntry(_builtin, DINOV2, size=196),
+    "eigen": HeadEntry(_eigen, VGG16, size=160),
+    "dcnf": HeadEntry(_dcnf, VGG16, size=160),
+}
+
+
+def shipped_head(kind: str) -> Path:
+    return Path(models.depth.__file__).with_name(f"{kind}.safetensors")
+
+
+def head_kind(model: str) -> str:
+    """Which of `HEADS` a name or a head's file stands for. Any other model gives `builtin`."""
+    path = Path(model).expanduser()
+    if model in HEADS or not path.is_file():
+        return model if model in HEADS else "builtin"
+    return str(_read_recipe(path).get("kind", "builtin"))
+
+
+def _read_recipe(head: Path) -> dict[str, object]:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(head, "numpy") as file:
+            return dict(json.loads((file.metadata() or {}).get("recipe", "{}")))
+    except SafetensorError as error:
+        raise _not_a_head(head) from error
+
+
+def _not_a_head(path: Path) -> Depth2ActionError:
+    return Depth2ActionError(f"{path} is not a depth head that TrainDepth wrote")
+
+
+def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> "Estimator":
+    from safetensors.torch import load_file
+
+    try:
+        head = entry.head().shaped_like(state := load_file(file))
+        head.load_state_dict(state)
+    except (KeyError, RuntimeError) as error:
+        raise _not_a_head(file) from error
+    return head.on(head.load_backbone(backbone))
+
+
+def _load_pretrained(folder: Path) -> "Estimator":
+    from models.depth.pretrained import load_pretrained
+
+    return load_pretrained(folder)
+
+
+def find_estimator(model: str, work_dir: Path) -> EstimatorEntry:
+    """`model` is one of `HEADS`, a head from TrainDepth, a checkpoint's folder or a hub name."""
+    path = shipped_head(model) if model in HEADS else Path(model).expanduser()
+    weights: Weights
+    if path.exists():
+        weights = local_weights(path, work_dir / "index")
+    elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(@[\w.-]+)?", model):
+        weights = pinned_weights(model, work_dir / "pins", _USE_BUILTIN)
+    else:
+        raise Depth2ActionError(
+            f"depth.model is {model!r}. It must be {', '.join(HEADS)}, a hub name (owner/model), "
+            "the folder of a transformers depth model, or a head that TrainDepth wrote."
+        )
+    if path.is_file():
+        entry = HEADS[head_kind(model)]
+        return EstimatorEntry((weights, entry.backbone), partial(_load_head, entry), entry.size)
+    return EstimatorEntry((weights,), _load_pretrained, size=238)

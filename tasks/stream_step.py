@@ -1,0 +1,44 @@
+"""The step that makes a stream's features, whether by a network or by trajectories."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from configs.settings import Stream
+from models.encoding import Codebook, Layout
+from models.fisher import FisherCodebook
+from tasks.sources import SOURCES
+from tasks.step import Step
+from tasks.workspace import Video, Workspace
+
+Arrays = dict[str, np.ndarray]
+Encoder = Codebook | Layout | FisherCodebook
+Windows = Sequence[range | None]  # of frames, with None for the whole video
+
+
+class StreamStep(Step):
+    stage = "features"
+    upstream: Step
+    datasets: tuple[str, ...]  # those of its artifacts that are encoded
+    encoder: type[Encoder]
+
+    def __init__(self, workspace: Workspace, stream: Stream) -> None:
+        super().__init__(workspace)
+        self.stream = stream
+        self.maps = SOURCES[stream.source]
+        self.upstream = self.maps.step.of(workspace)
+        self.prefix = f"{stream.source}-{stream.network}-"
+
+    @abstractmethod
+    def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
+        """For each window, `datasets` as they would be stored."""
+
+    def rows(self, video: Video, frames: range | None = None) -> range:
+        """The rows of its source that stand for the video, or for some of its `frames`."""
+        rows = range(self.maps.count(self.source(video)))
+        if frames is None:
+            return rows
+        step = self.maps.frames_per_row(self.settings)
+        first = min((frames.start + step // 2) // step, len(rows) - 1)
+        return rows[first : max((frames.stop + step // 2) // step, first + 1)]
