@@ -114,6 +114,7 @@ class Stream(Section):
     source: Source
     network: str = "vgg16"
     tuned: bool = False
+    stdn: Normalization | None = None  # in place of stdn.method
 
     @property
     def sees_depth(self) -> bool:
@@ -329,6 +330,12 @@ class Settings(Section):
         return self.depth.model == SENSOR
 
     @property
+    def normalizations(self) -> list[Normalization]:
+        """`stdn.method`, and any that a stream asks for instead."""
+        own = [stream.stdn for stream in self.streams.values() if stream.stdn]
+        return list(dict.fromkeys([self.stdn.method, *own]))
+
+    @property
     def uses_depth(self) -> bool:
         return self.method == "prnn" or any(each.sees_depth for each in self.streams.values())
 
@@ -344,7 +351,7 @@ class Settings(Section):
             "tables": False,
             "tuning": any(stream.tuned for stream in streams),
             "trajectories": any(stream.network == TRAJECTORIES for stream in streams),
-            "flow": self.stdn.method == "warp" or any(each.source == "flow" for each in streams),
+            "flow": "warp" in self.normalizations or any(each.source == "flow" for each in streams),
         }
         others = [names for method, names in _SECTIONS_OF_METHOD.items() if method != self.method]
         return {name for name, read in is_read.items() if not read}.union(*others)
@@ -364,7 +371,7 @@ class Settings(Section):
         if both := self.streams.keys() & self.fusion.scores.keys():
             raise ValueError(f"{both.pop()} names both a stream and one of fusion.scores")
         if self.from_sensor and (
-            self.stdn.method == "warp" or not all(s.sees_depth for s in self.streams.values())
+            "warp" in self.normalizations or not all(s.sees_depth for s in self.streams.values())
         ):
             raise ValueError("A sensor's recordings have no RGB, for streams or stdn.method=warp")
         if self.codebook.neighbors > self.codebook.centers:

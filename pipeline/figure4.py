@@ -9,9 +9,9 @@ from models.images import resize
 from pipeline import charts, pictures
 from pipeline.paper import DEPTH, RGB
 from storage.artifacts import read_arrays
-from tasks.evaluate import Evaluate
 from tasks.opinions import Opinions
 from tasks.results import is_right
+from tasks.stage import Stage
 from tasks.stream_step import StreamStep
 from tasks.svm import TrainSvm
 from tasks.workspace import Video
@@ -27,7 +27,7 @@ class Panel(NamedTuple):
     png: bytes  # or empty
 
 
-def figure4(run: Evaluate, number: int, opinions: Opinions) -> tuple[Panel, Panel]:
+def figure4(run: Stage, number: int, opinions: Opinions) -> tuple[Panel, Panel]:
     rivals = [name for name in RGB if name in opinions.of]
     recognisers = {name: (name,) for name in rivals} | {"Depth2Action": DEPTH}
     truth, tested = opinions.truth, np.unique(opinions.truth)

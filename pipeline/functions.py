@@ -98,5 +98,5 @@ def extract_features(
     check_stream(source, stream := Stream(source=source, network=network))
     step = FeaturesStep.of(workspace, stream)
     rows, images = step.feed.sample(range(len(maps)), lambda chosen: maps[chosen])
-    ((_, arrays),) = step.activations([(None, images)])
-    return Features(**arrays, rows=rows)
+    ((_, outputs),) = step.activations([(None, images)])
+    return Features(**step.as_stored(outputs), rows=rows)

@@ -76,7 +76,8 @@ def inspect_video(job: Job, name: str, output: Path | None) -> None:
         raise Depth2ActionError(f"--output {output} is one of the dataset's videos")
     streams = (s for s in job.settings.streams.values() if s.network != TRAJECTORIES)
     features = FeaturesStep.of(workspace, next(streams, Stream(source="depth")))
-    steps = [depth_step(workspace), NormalizeStep.of(workspace), MotionStep.of(workspace)]
+    method = features.stream.stdn or job.settings.stdn.method
+    steps = [depth_step(workspace), *(s.of(workspace, method) for s in (NormalizeStep, MotionStep))]
     for step in outstanding([reading_step(workspace), *steps, features], job.usable([video])):
         if job.usable([video]):
             say(f"Computing the {step.stage} of {video.name}")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from configs.settings import TRAJECTORIES, Rule, Settings, Stream
 
-_UNNORMALIZED = ("depth-spatial", "depth-difference", "depth-temporal", "depth-c3d")
 _LEFT_OUT_AS = {
     "depth-difference": "difference",
     "rgb-spatial": "rgb",
@@ -12,7 +11,7 @@ _LEFT_OUT_AS = {
 }
 
 
-def streams(settings: Settings, *, normalized: bool) -> dict[str, Stream]:
+def streams(settings: Settings) -> dict[str, Stream]:
     """Those that the rows need, less any in `tables.leave_out`."""
     options = settings.tables
     c3d = "c3d" if settings.features.c3d_checkpoint else "c3d-vgg16"
@@ -27,12 +26,13 @@ def streams(settings: Settings, *, normalized: bool) -> dict[str, Stream]:
         "rgb-c3d": Stream(source="rgb", network=c3d, tuned=tuned),
         "idt": Stream(source="rgb", network=TRAJECTORIES),
     }
-    return {
-        name: stream
-        for name, stream in every.items()
-        if _LEFT_OUT_AS.get(name, name) not in options.leave_out
-        and (normalized or (name in _UNNORMALIZED and "unnormalized" not in options.leave_out))
+    kept = {n: each for n, each in every.items() if _LEFT_OUT_AS.get(n, n) not in options.leave_out}
+    plain = {
+        f"{name}-plain": stream.model_copy(update={"stdn": "none"})
+        for name, stream in kept.items()
+        if stream.sees_depth and "unnormalized" not in options.leave_out
     }
+    return kept | plain
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Row:
     paper: tuple[float | None, ...]
     rule: Rule = "early"
     if_frozen: Rule | None = "early"
-    normalized: bool = True
     over: str = ""
 
 
@@ -65,7 +64,7 @@ Figures = tuple[float, float, float]
 
 def _without_and_with(name: str, of: tuple[str, ...], plain: Figures, n: Figures) -> list[Row]:
     return [
-        Row(name, of, plain, "end-to-end", normalized=False),
+        Row(name, tuple(f"{stream}-plain" for stream in of), plain, "end-to-end"),
         Row(f"{name} (N)", of, n, "end-to-end", over=name),
     ]
 

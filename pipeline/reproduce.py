@@ -12,6 +12,7 @@ from storage.artifacts import FORMAT_VERSION, finished_size
 from storage.atomic import atomic_path, write_json, write_text
 from storage.keys import derive_key
 from tasks.evaluate import Evaluate
+from tasks.job import Flags, Job
 from tasks.stage import Stage
 
 _VERSION = 1
@@ -25,36 +26,32 @@ class ReproducePaper(Stage):
     needs = None
 
     @cached_property
-    def runs(self) -> dict[bool, Evaluate]:
-        """A run with normalised depth and one without, each with the streams that it needs."""
-        settings, runs = self.job.settings, {}
-        if settings.from_sensor or settings.method != "svm":
+    def job(self) -> Job:
+        """The user's, with the tables' streams in place of its own."""
+        given = Job(Flags(self.dataset, self.data_dir, self.work_dir, self.config, self.set))
+        if given.settings.from_sensor or given.settings.method != "svm":
             raise Depth2ActionError("ReproducePaper is for RGB videos and the method svm")
-        if settings.stdn.method == "none":
+        if given.settings.stdn.method == "none":
             raise Depth2ActionError("ReproducePaper adds stdn.method=none itself. Leave that out.")
-        for normalized in (True, False):
-            if streams := paper.streams(settings, normalized=normalized):
-                listed = json.dumps({name: stream.model_dump() for name, stream in streams.items()})
-                overrides = [
-                    *(self.set, "streams=null", f"streams={listed}"),
-                    "fusion=null fusion.descriptors=early",
-                    "" if normalized else "stdn.method=none",
-                ]
-                flags = self.job.flags._replace(set=" ".join(filter(None, overrides)))
-                run = runs[normalized] = Evaluate(**flags._asdict())
-                run.is_root, run.job.progress = False, self.job.progress
-        return runs
+        streams = paper.streams(given.settings).items()
+        listed = json.dumps(
+            {name: each.model_dump(exclude_defaults=True) for name, each in streams}
+        )
+        overrides = f"{self.set} streams=null streams={listed} fusion=null fusion.descriptors=early"
+        return Job(given.flags._replace(set=overrides.strip()))
 
     @property
     def results(self) -> Path:
         """The tables' folder."""
-        names = [run.results.name for run in self.runs.values()]
-        key = derive_key(_VERSION, names, self.job.settings.tables.model_dump())
-        return self.job.root / self.folder / f"{self.job.name}-paper-{key}"
+        job = self.job
+        key = derive_key(
+            _VERSION, self.spawn(Evaluate).results.name, job.settings.tables.model_dump()
+        )
+        return job.root / self.folder / f"{job.name}-paper-{key}"
 
     def inputs(self) -> list[Stage]:
-        """Not the runs themselves, whose models would carry every network."""
-        return [task for run in self.runs.values() for task in run.inputs()]
+        """Evaluate's, and not that itself, whose model would carry every network."""
+        return self.spawn(Evaluate).inputs()
 
     def artifacts(self) -> list[Path]:
         return [self.results / "tables.json", self.results / "tables.html"]
@@ -71,7 +68,7 @@ class ReproducePaper(Stage):
         from pipeline.pages import embedded, render
         from pipeline.tabulation import Tabulator
 
-        job, tabulator = self.job, Tabulator(self.runs)
+        job, tabulator = self.job, Tabulator(self)
         tables = list(map(tabulator.fill, paper.TABLES))
         results = {
             "format_version": FORMAT_VERSION,
@@ -82,7 +79,7 @@ class ReproducePaper(Stage):
             "tables": tables,
             "notes": job.protocol.notes + [f"Skipped {v.name}: {why}" for v, why in job.skipped()],
         }
-        panels = figure4(self.runs[True], tabulator.numbers[0], tabulator.opinions[True][0])
+        panels = figure4(self, tabulator.numbers[0], tabulator.opinions[0])
         for letter, panel in zip("ab", panels, strict=True):
             if panel.png:
                 with atomic_path(self.results / f"figure4{letter}.png") as temporary:

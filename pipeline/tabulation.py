@@ -1,29 +1,25 @@
 """Fill the paper's tables with our own figures."""
 
-from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from configs.settings import TRAJECTORIES, Settings
+from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
 from models.metrics import wilson_interval
 from pipeline.paper import Row, Table
-from tasks.evaluate import Evaluate
 from tasks.opinions import Opinions
 from tasks.results import is_right, paired_gain
+from tasks.stage import Stage
 
 
 class Tabulator:
-    """`runs` are by whether their depth is normalised."""
-
-    def __init__(self, runs: Mapping[bool, Evaluate]) -> None:
-        self.runs = runs
-        self.numbers = runs[True].job.tested_splits()
-        self.opinions = {key: [Opinions(run, n) for n in self.numbers] for key, run in runs.items()}
+    def __init__(self, task: Stage) -> None:
+        self.settings, self.numbers = task.job.settings, task.job.tested_splits()
+        self.opinions = [Opinions(task, number) for number in self.numbers]
 
     def fill(self, table: Table) -> dict[str, Any]:
-        videos = [split.videos for split in self.opinions[True]]
+        videos = [split.videos for split in self.opinions]
         tested = len({video for split in videos for video in split})
         rights, rows = {row.name: self._rights(row) for row in table.rows}, []
         for row in table.rows:
@@ -50,24 +46,21 @@ class Tabulator:
             "notes": list(dict.fromkeys(note for row in table.rows for note in self._notes(row))),
         }
 
-    def _settings(self, row: Row) -> Settings | None:
-        """Those of the run that has all the row's streams, if one does."""
-        run = self.runs.get(row.normalized)
-        return (
-            run.job.settings if run and run.job.settings.streams.keys() >= {*row.streams} else None
-        )
+    def _has_run(self, row: Row) -> bool:
+        return self.settings.streams.keys() >= set(row.streams)
 
     def _rights(self, row: Row) -> list[np.ndarray]:
         """For each split, 1 for each video that the row gets right. Empty if it has no figure."""
-        settings = self._settings(row)
-        if not (rule := settings and (row.rule if settings.tables.tuned else row.if_frozen)):
+        rule = row.rule if self.settings.tables.tuned else row.if_frozen
+        if not rule or not self._has_run(row):
             return []
-        return [is_right(s.fuse(row.streams, rule), s.truth) for s in self.opinions[row.normalized]]
+        return [is_right(split.fuse(row.streams, rule), split.truth) for split in self.opinions]
 
     def _notes(self, row: Row) -> list[str]:
         """How the row differs from the paper's."""
-        if not (settings := self._settings(row)):
+        if not self._has_run(row):
             return ["Left out, by tables.leave_out."]
+        settings = self.settings
         networks = {settings.streams[name].network for name in row.streams} - {TRAJECTORIES}
         notes = []
         if networks and not settings.tables.tuned:
@@ -88,9 +81,9 @@ class Tabulator:
 
 
 def _changed_schedules(settings: Settings) -> str:
-    names = {"spatial", "temporal", "c3d"}
-    changed = settings.tuning.model_dump(include=names, exclude_defaults=True)
+    published = Tuning()
     return ", ".join(
-        f"tuning.{name} has {each['steps']:,} steps of {getattr(settings.tuning, name).batch_size}"
-        for name, each in changed.items()
+        f"tuning.{name} is changed, to {schedule.steps:,} steps of {schedule.batch_size}"
+        for name, schedule in settings.tuning
+        if isinstance(schedule, Schedule) and schedule != getattr(published, name)
     )

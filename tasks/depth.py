@@ -1,6 +1,6 @@
 """Frames to depth."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import groupby, repeat
@@ -10,20 +10,25 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from configs.errors import Depth2ActionError
+from configs.settings import Stream
 from models.halves import to_half
 from storage.artifacts import count_rows, read_arrays
 from tasks.estimators import find_estimator
 from tasks.flow import ComputeFlow
 from tasks.frames import FramesStep
+from tasks.networks import DINOV2, NETWORKS
 from tasks.sensor import SensorStep
 from tasks.sharded import ShardedStage
 from tasks.step import Step
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from models.depth.estimator import Estimator
-    from models.runtime import Batcher
+    from models.runtime import Batcher, Rows
     from storage.video import Header
+    from tasks.features import FeaturesStep
 
 Tag = TypeVar("Tag")
 
@@ -31,6 +36,7 @@ Tag = TypeVar("Tag")
 class DepthStep(Step):
     stage = "depth"
     version = 1
+    passenger: "FeaturesStep | None" = None  # DINOv2 on RGB, which `builtin` computes on its way
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -53,24 +59,33 @@ class DepthStep(Step):
 
         runtime = self.workspace.runtime(self.settings.depth.precision)
         runtime.adopt(self.estimator.network, cast=False)
-        size, map_size = self.size, self.settings.depth.map_size
-        return Batcher(
-            lambda frames: (self.estimator.estimate(frames, size=size, map_size=map_size),),
-            runtime,
-            self.workspace.batch_size(runtime, on_cpu=2),
-        )
+        return Batcher(self._forward, runtime, self.workspace.batch_size(runtime, on_cpu=2))
+
+    def _forward(self, frames: "Tensor") -> tuple["Tensor", ...]:
+        """Depth and, for a passenger, fc6 and conv5."""
+        from models.networks.dinov2 import token_features
+
+        features: list[Tensor] = []
+        watch = {"watch": lambda *seen: features.extend(token_features(*seen))}
+        sizes = {"size": self.size, "map_size": self.settings.depth.map_size}
+        return self.estimator.estimate(
+            frames, **sizes, **(watch if self.passenger else {})
+        ), *features
 
     def estimate(
         self, frames: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         """Each tagged RGB frame's depth map."""
-        for tag, (depth,) in self.batcher.map(frames):
-            if np.isnan(depth).any():
+        return ((tag, outputs[0]) for tag, outputs in self._outputs(frames))
+
+    def _outputs(self, frames: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, "Rows"]]:
+        for tag, outputs in self.batcher.map(frames):
+            if np.isnan(outputs[0]).any():
                 raise Depth2ActionError(
                     f"{self.settings.depth.model} gave a depth that is not a number, in "
                     f"{self.batcher.runtime.precision}. Try --set depth.precision=fp32."
                 )
-            yield tag, depth
+            yield tag, outputs
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
         from storage.frames import read_all_frames
@@ -81,10 +96,14 @@ class DepthStep(Step):
                     yield from zip(repeat(video), read_all_frames(self.source(video), threads))
 
         facts = {"units": self.estimator.units, "precision": self.batcher.runtime.precision}
-        for video, maps in groupby(self.estimate(frames()), key=itemgetter(0)):
+        for video, found in groupby(self._outputs(frames()), key=itemgetter(0)):
+            wanted, kept = self.passenger.wanted_rows(video) if self.passenger else [], []
             with self.create(video, model=self.settings.depth.model, **facts) as writer:
-                for _, depth in maps:
+                for row, (_, (depth, *features)) in enumerate(found):
                     writer.append("depth", to_half(depth[None]))
+                    kept += [features] * (row in wanted)
+            if self.passenger and kept:
+                self.passenger.write(video, wanted, kept, facts["precision"])
             yield video
 
     def expected_bytes(self, header: "Header") -> float:
@@ -122,3 +141,23 @@ class EstimateDepth(ShardedStage):
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
         return [depth_step(workspace)]
+
+    def work(self, advance: Callable[[], None]) -> None:
+        """A stream of DINOv2 on RGB is served by the same pass, if both ask the same of it."""
+        from tasks.features import ExtractFeatures, FeaturesStep  # they come after this stage
+
+        step, settings = depth_step(self.job.workspace), self.job.settings
+        stream = Stream(source="rgb", network="dinov2")
+        if not (
+            isinstance(step, DepthStep)
+            and stream in settings.streams.values()
+            and DINOV2 in step.weights[1:]
+            and step.size == NETWORKS[stream.network].size
+            and settings.depth.precision == settings.features.precision
+        ):
+            return super().work(advance)
+        step.passenger = FeaturesStep.of(self.job.workspace, stream)
+        lacking = step.passenger.lacking(self._videos())
+        super().work(advance)
+        served = len(lacking) - len(step.passenger.lacking(lacking))
+        self.job.progress.credit(ExtractFeatures.__name__, served)

@@ -11,6 +11,7 @@ import numpy as np
 from configs.settings import TRAJECTORIES, Stream
 from models.encoding import Codebook, Layout
 from models.halves import to_half
+from models.maps import evenly_spaced
 from tasks.feed import Feed, Sample
 from tasks.motion import ComputeMotionMaps
 from tasks.parallel import on_cores
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from storage.video import Header
 
 Tag = TypeVar("Tag")
+Outputs = Sequence[Sequence[np.ndarray]]
 
 
 class FeaturesStep(StreamStep):
@@ -79,21 +81,28 @@ class FeaturesStep(StreamStep):
         read = partial(self.maps.read, self.source(video))
         return self.feed.sample(self.rows(video, frames), read, most)
 
+    def wanted_rows(self, video: Video) -> list[int]:
+        """Those that `sample` would take, of a source whose rows are images."""
+        return evenly_spaced(self.rows(video), self.settings.features.frames)
+
     def activations(
         self, samples: Iterable[tuple[Tag, np.ndarray]]
-    ) -> Iterator[tuple[Tag, Arrays]]:
-        """For each tagged stack of images, its fc6 and conv5 as they are stored."""
+    ) -> Iterator[tuple[Tag, Outputs]]:
+        """For each tagged stack of images, each image's fc6 and conv5."""
         from models.networks.extractor import stretch
 
         size, patch = self.network.size, self.network.patch
         images = ((tag, image) for tag, stack in samples for image in stretch(stack, size, patch))
         for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
-            columns = zip(self.datasets, *(outputs for _, outputs in group), strict=True)
-            yield tag, {name: to_half(np.stack(rows)) for name, *rows in columns}
+            yield tag, [outputs for _, outputs in group]
+
+    def as_stored(self, outputs: Outputs) -> Arrays:
+        columns = zip(self.datasets, *outputs, strict=True)
+        return {name: to_half(np.stack(rows)) for name, *rows in columns}
 
     def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
         samples = enumerate(self.sample(video, window)[1] for window in windows)
-        return (arrays for _, arrays in self.activations(samples))
+        return (self.as_stored(outputs) for _, outputs in self.activations(samples))
 
     def process(self, videos: Sequence[Video]) -> Iterator[Video]:
         # Projecting costs more than its networks. For the other sources, forking would slow theirs.
@@ -101,13 +110,13 @@ class FeaturesStep(StreamStep):
         sampled = zip(on_cores(self.sample, videos, cores), videos, strict=True)
         samples = (((video, rows), images) for (rows, images), video in sampled)
         precision = self.batcher.runtime.precision
-        for (video, rows), arrays in self.activations(samples):
-            self.write(video, rows, arrays, precision)
+        for (video, rows), outputs in self.activations(samples):
+            self.write(video, rows, outputs, precision)
             yield video
 
-    def write(self, video: Video, rows: list[int], arrays: Arrays, precision: str) -> None:
+    def write(self, video: Video, rows: list[int], outputs: Outputs, precision: str) -> None:
         with self.create(video, units="activations", precision=precision) as writer:
-            for name, values in arrays.items():
+            for name, values in self.as_stored(outputs).items():
                 writer.append(name, values)
             writer.put({"rows": np.array(rows)})
 
@@ -133,5 +142,6 @@ class ExtractFeatures(ShardedStage):
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        streams = dict.fromkeys(workspace.settings.streams.values())
-        return [stream_step(workspace, stream) for stream in streams if not stream.tuned]
+        streams = workspace.settings.streams.values()
+        steps = (stream_step(workspace, stream) for stream in streams if not stream.tuned)
+        return list({step.folder: step for step in steps}.values())

@@ -102,6 +102,10 @@ def check_stream(name: str, stream: Stream) -> None:
         raise Depth2ActionError(
             f"streams.{name}: {stream.network} can't take {stream.source}, only: {', '.join(fits)}"
         )
+    if stream.stdn and not stream.sees_depth:
+        raise Depth2ActionError(
+            f"streams.{name}.stdn is for depth, and the source is {stream.source}"
+        )
     if stream.tuned and not is_tunable:
         tunable = ", ".join(key for key, entry in NETWORKS.items() if entry.gigaflops)
         raise Depth2ActionError(

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from configs.settings import Normalization
 from models.halves import to_half
 from models.motion import differences, mdmm
 from storage.artifacts import read_chunks
@@ -19,9 +20,9 @@ class MotionStep(LightStep):
     version = 1
     upstream: NormalizeStep
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, method: Normalization) -> None:
         super().__init__(workspace)
-        self.upstream = NormalizeStep.of(workspace)
+        self.upstream = NormalizeStep.of(workspace, method)
 
     @property
     def options(self) -> dict[str, object]:
@@ -49,4 +50,4 @@ class ComputeMotionMaps(ShardedStage):
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        return [MotionStep.of(workspace)]
+        return [MotionStep.of(workspace, each) for each in workspace.settings.normalizations]

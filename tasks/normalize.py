@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from configs.settings import Normalization
 from models.halves import to_half
 from models.stdn import stdn
 from storage.artifacts import count_rows, read_attributes, read_chunks, read_pieces
@@ -27,19 +28,20 @@ class NormalizeStep(LightStep):
     version = 1
     upstream: Step
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, method: Normalization) -> None:
         super().__init__(workspace)
+        self.method = method
         self.upstream = depth_step(workspace)
-        self.beside = FlowStep.of(workspace) if self.settings.stdn.method == "warp" else None
+        self.beside = FlowStep.of(workspace) if self.method == "warp" else None
 
     @property
     def options(self) -> dict[str, object]:
-        options = self.settings.stdn
-        return options.model_dump(include={"method", *_OPTIONS.get(options.method, {"radius"})})
+        own = _OPTIONS.get(self.method, {"radius"})
+        return self.settings.stdn.model_dump(include=own) | {"method": self.method}
 
     def make(self, video: Video) -> None:
-        method, facts = self.settings.stdn.method, self.inherited(video)
-        if method == "intra-frame":
+        facts = self.inherited(video)
+        if self.method == "intra-frame":
             facts["units"] = "relative"
         with self.create(video, **facts) as writer:
             for depth in (self._averaged if "radius" in self.options else self._scaled)(video):
@@ -50,17 +52,17 @@ class NormalizeStep(LightStep):
 
         options = self.settings.stdn
         for depth in read_chunks(self.source(video), "depth", options.window):
-            if options.method in ("stdn", "blended"):
-                blended = options.method == "blended"
+            if self.method in ("stdn", "blended"):
+                blended = self.method == "blended"
                 yield stdn(depth, **options.model_dump(include=_OF_STDN), blended=blended)
             else:
-                yield stretch_each(depth) if options.method == "intra-frame" else depth
+                yield stretch_each(depth) if self.method == "intra-frame" else depth
 
     def _averaged(self, video: Video) -> Iterator[np.ndarray]:
         """A run of frames at a time, each with the frames around it that it needs."""
         from models.smoothing import average_along_flow, average_in_time
 
-        radius, method = self.settings.stdn.radius, self.settings.stdn.method
+        radius = self.settings.stdn.radius
         for start in range(0, count_rows(self.source(video), "depth"), _AT_ONCE):
             around = slice(max(start - radius, 0), start + _AT_ONCE + radius)
             (depth,) = read_pieces(self.source(video), "depth", [around])
@@ -69,7 +71,7 @@ class NormalizeStep(LightStep):
                 frame_height = read_attributes(self.beside.path(video))["frame_height"]
                 depth = average_along_flow(depth, flow, frame_height, radius)
             else:
-                depth = average_in_time(depth, radius, is_gaussian=method == "gaussian")
+                depth = average_in_time(depth, radius, is_gaussian=self.method == "gaussian")
             yield depth[start - around.start :][:_AT_ONCE]
 
     def expected_bytes(self, header: "Header") -> float:
@@ -85,4 +87,4 @@ class NormalizeDepth(ShardedStage):
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        return [NormalizeStep.of(workspace)]
+        return [NormalizeStep.of(workspace, each) for each in workspace.settings.normalizations]

@@ -12,6 +12,7 @@ from tasks.hardware import gigaflops_per_second
 from tasks.progress import say
 
 if TYPE_CHECKING:
+    from tasks.job import Job
     from tasks.stage import Stage
 
 STAGE_FOLDERS = (
@@ -66,7 +67,7 @@ def preflight(task: "Stage") -> None:
         for note in job.protocol.notes:
             say(note)
     if not job.settings.slurm.enabled:
-        _warn_if_long(sum(part.gigaflops() for part in parts), job.settings.run.device)
+        _warn_if_long(sum(part.gigaflops() for part in parts), job)
     totals: Counter[tuple[str, str]] = Counter()
     for part in parts:
         totals[part.task_family, part.unit] += part.remaining()
@@ -74,12 +75,16 @@ def preflight(task: "Stage") -> None:
         job.progress.expect(title, total, unit)
 
 
-def _warn_if_long(gigaflops: float, device: str) -> None:
+def _warn_if_long(gigaflops: float, job: "Job") -> None:
     if gigaflops > _WORTH_ESTIMATING:
-        rate, machine = gigaflops_per_second(device)
+        rate, machine = gigaflops_per_second(job.settings.run.device)
         if (hours := gigaflops / rate / 3600) >= 1:
             time = f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.1f} hours"
             say(
                 f"Fine-tuning and its testing will take roughly {time} on {machine}. To shorten "
                 "it, lower the steps under `tuning`, or set data.splits=1. Ctrl-C loses nothing."
             )
+            if job.flags.dataset == "hmdb51":
+                say(
+                    "The paper starts HMDB51 from UCF101's networks instead: see tuning.start_from."
+                )

@@ -28,6 +28,10 @@ class Meter:
                 self._state[1:] = [time.time()] * 2
                 self._show(0, 0)
 
+    def credit(self, count: int) -> None:
+        with self._state.get_lock():
+            self._state[0] += count
+
     def advance(self) -> None:
         with self._state.get_lock():
             self._state[0] += 1
@@ -56,6 +60,11 @@ class Progress:
     def expect(self, title: str, total: int, unit: str) -> None:
         """Call before the workers fork, so that they share the count."""
         self._meters[title] = Meter(title, total, unit)
+
+    def credit(self, title: str, count: int) -> None:
+        """For items that another stage has done on its way."""
+        if title in self._meters:
+            self._meters[title].credit(count)
 
     def track(self, title: str, total: int, unit: str) -> Callable[[], None]:
         """What to call as each item is done. `total` serves if none was expected."""

@@ -27,7 +27,8 @@ class StreamStep(Step):
         super().__init__(workspace)
         self.stream = stream
         self.maps = SOURCES[stream.source]
-        self.upstream = self.maps.step.of(workspace)
+        method = [stream.stdn or self.settings.stdn.method] * stream.sees_depth
+        self.upstream = self.maps.step.of(workspace, *method)
         self.prefix = f"{stream.source}-{stream.network}-"
 
     @abstractmethod

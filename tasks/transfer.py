@@ -11,6 +11,8 @@ from storage.weights import local_weights
 from tasks.job import Job
 from tasks.stream_step import Arrays
 
+_ALIKE = ("source", "network")
+
 
 @dataclass(frozen=True)
 class Start:
@@ -45,7 +47,7 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
             "have trained on this run's test videos. Start from another dataset."
         )
     for name, theirs in json.loads(attributes["settings"]).get("streams", {}).items():
-        if Stream.model_validate(theirs) == stream:
+        if theirs.get("tuned") and all(theirs[key] == getattr(stream, key) for key in _ALIKE):
             identity = local_weights(path, job.root / "index").identity
             return Start(path, f"{splits[0]}/{name}/network", identity)
     raise Depth2ActionError(

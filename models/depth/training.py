@@ -87,6 +87,11 @@ def make_views(
         yield from pool.map(make, range(settings.views * len(pairs)))
 
 
+def _channels_last(maps: Tensor) -> Tensor:
+    """Convolutions with few channels run twice as fast so."""
+    return maps.contiguous(memory_format=torch.channels_last) if maps.ndim == 4 else maps
+
+
 def train_head(
     head: Head,
     views: Sequence[View],
@@ -95,7 +100,8 @@ def train_head(
     device: torch.device,
     on_step: Callable[[], None],
 ) -> None:
-    head.to(device).train()
+    for weights in head.to(device).train().parameters():
+        weights.data = _channels_last(weights)
     batches = [
         batch.tolist()
         for _ in range(settings.epochs)
@@ -107,7 +113,9 @@ def train_head(
     )
     for batch in batches:
         rows = [(views[index].image, views[index].depth, *views[index].seen) for index in batch]
-        columns = tuple(torch.stack(column).to(device) for column in zip(*rows, strict=True))
+        columns = tuple(
+            _channels_last(torch.stack(column).to(device)) for column in zip(*rows, strict=True)
+        )
         images, depth, *seen = widened(columns)
         size = [round(side * head.output_scale) for side in depth.shape[1:]]
         truth = functional.interpolate(depth[:, None], size, mode="nearest-exact")[:, 0]

@@ -17,6 +17,7 @@ from models.networks.vgg import Vgg16
 
 _BLOCKS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 _SPORTS_MEAN = (90.25, 97.66, 101.41)  # of BGR from 0 to 255
+_DAMPING = 8  # which brings an inflated fc6 to about the length of VGG-16's
 _LATER = ("conv3a", "conv3b", "conv4a", "conv4b", "conv5a", "conv5b")
 _LAYOUTS = (  # the names of the eight convolutions, fc6 and fc7
     (*(f"{name}.conv" for name in ("conv1a", "conv2a", *_LATER)), "fc6", "fc7"),
@@ -56,7 +57,7 @@ class C3d(nn.Module):
         return self.fc6(pool5.flatten(1)).relu(), conv5b
 
 
-def _assemble(layers: Sequence[tuple[Tensor, Tensor]], *, wants_bytes: bool) -> C3d:
+def _assemble(layers: Sequence[Sequence[Tensor]], *, wants_bytes: bool) -> C3d:
     with torch.device("meta"):
         network = C3d(wants_bytes=wants_bytes)
     tensors = (tensor.detach().float().contiguous() for layer in layers for tensor in layer)
@@ -92,15 +93,31 @@ def _read_tensors(file: Path) -> dict[str, Tensor]:
 
 
 def inflate(vgg: Vgg16) -> C3d:
-    """Each of VGG-16's filters spread evenly over three frames.
+    """From VGG-16's first eight convolutions, in their order: each is lost without the last.
 
-    C3D has one convolution fewer in each block. The block's last is left out.
+    From the second on, C3D is twice as wide, and gets each filter twice. One half sees the mean of
+    three frames, and the other their change. fc6 starts as a sum of neighbours, and fc7 as a copy.
     """
-    convolutions = [layer for layer in vgg.features if isinstance(layer, nn.Conv2d)]
-    layers: list[tuple[Tensor, Tensor]] = []
-    for index in (0, 2, 4, 5, 7, 8, 10, 11):
-        weight, bias = convolutions[index].parameters()
-        layers.append((weight[:, :, None].expand(-1, -1, 3, -1, -1) / 3, bias))
-    cells = functional.avg_pool2d(vgg.fc6.weight.view(-1, 512, 7, 7), 2, 2, 1, divisor_override=1)
-    layers += [(cells.flatten(1), vgg.fc6.bias), (vgg.fc7.weight, vgg.fc7.bias)]
+    first, second, *later, last = [m for m in vgg.features if isinstance(m, nn.Conv2d)][:8]
+    mean, change = torch.tensor([[1 / 3] * 3, [-1.0, 0, 1]])[:, :, None, None]
+
+    def spread(conv: nn.Conv2d, over_time: Tensor, rows: slice = slice(None)) -> tuple[Tensor, ...]:
+        weight, bias = conv.parameters()
+        return weight[rows, :, None] * over_time, bias[rows]
+
+    def side_by_side(conv: nn.Conv2d, rows: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        weight, bias = spread(conv, mean, rows)
+        halves = [torch.cat(pair, dim=1) for pair in ((weight, 0 * weight), (0 * weight, weight))]
+        return torch.cat(halves), bias.repeat(2)
+
+    still, moving = spread(second, mean), spread(second, change)
+    identity, zeros = torch.eye(C3d.width), torch.zeros(C3d.width)
+    layers = [
+        spread(first, mean),
+        tuple(map(torch.cat, zip(still, moving, strict=True))),
+        *map(side_by_side, later),
+        side_by_side(last, slice(256)),
+        (identity.repeat_interleave(2, dim=1) / _DAMPING, zeros),
+        (identity, zeros.clone()),
+    ]
     return _assemble(layers, wants_bytes=False)

@@ -12,10 +12,14 @@ _FLOW_MEAN, _FLOW_STD = (0.5,), (0.06,)  # 2.4 pixels
 
 def stretch(inputs: np.ndarray, size: int, patch: int = 0) -> np.ndarray:
     """(inputs, ..., height, width) to squares, or with a `patch`, to their own aspect."""
-    shape = fit_short_side(inputs.shape[-2:], size, patch) if patch else (size, size)
     maps = torch.from_numpy(inputs.reshape(len(inputs), -1, *inputs.shape[-2:]))
-    resized = functional.interpolate(maps, shape, mode="bilinear", antialias=True)
-    return resized.numpy().reshape(*inputs.shape[:-2], *shape)
+    if patch:  # as a depth estimator resizes, so that the two can share a pass
+        shape, levels = fit_short_side(maps.shape[2:], size, patch), (255 * maps).round().byte()
+        return (
+            functional.interpolate(levels, shape, mode="bicubic", antialias=True).div(255).numpy()
+        )
+    resized = functional.interpolate(maps, (size, size), mode="bilinear", antialias=True)
+    return resized.numpy().reshape(*inputs.shape[:-2], size, size)
 
 
 def activations(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:

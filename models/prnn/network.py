@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from configs.settings import Prnn as Options
+from models.tensors import to_tensors
 
 _ROUND_FRAMES = 16  # kernels are compiled for each batch size, so there had better be few
 _FRAMES_AT_ONCE = 32
@@ -100,5 +101,5 @@ class Watcher:
 
 def load_prnn(options: Options, weights: Mapping[str, np.ndarray], device: torch.device) -> Prnn:
     network = Prnn(options, len(weights["classes.bias"]))
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    network.load_state_dict(to_tensors(weights))
     return network.eval().requires_grad_(False).to(device)

@@ -43,8 +43,10 @@ def test_a_file_replaces_the_streams_and_set_adds_to_them(tmp_path):
         ("stdn.window=0", "Bad value 0 for stdn.window"),
         ("stdn.window=yes", "Bad value True for stdn.window"),
         ("svm.c=.nan", "Bad value nan for svm.c"),
-        ("fusion.descriptors=mid", "'mid'.*'fc6', 'conv5', 'early' or 'late'"),
+        ("fusion.descriptors=mid", "'mid'.*'fc6', 'conv5', 'early', 'late'"),
         ("fusion.streams=rgb", "'rgb'.*depth-spatial, depth-temporal"),
+        ("fusion.descriptors=end-to-end", "streams.depth-spatial.tuned=true"),
+        ("depth.model=sensor stdn.method=warp", "no RGB"),
         ("stdn=3", "stdn is a section"),
         ("stdn.window", "key=value"),
         ("data.group_pattern=(", "not a regular expression"),
@@ -56,9 +58,7 @@ def test_a_bad_setting_is_named(overrides, message):
 
 
 def test_an_unknown_config_lists_the_presets():
-    with pytest.raises(
-        Depth2ActionError, match="all-streams, default, fast, prnn-small, prnn, sensor"
-    ):
+    with pytest.raises(Depth2ActionError, match=r"all-streams, best-depth, .*, prnn, sensor"):
         load_settings("quickest")
 
 
@@ -74,7 +74,8 @@ def test_the_docs_name_every_setting():
     )
     for key, _ in flatten(Settings().model_dump()):
         key = re.sub(r"^streams\.[\w-]+", "streams.NAME", key)
-        assert f"`{re.sub(r'^slurm[.](light|network|fit)[.]', 'slurm.KIND.', key)}`" in page
+        key = re.sub(r"^tuning\.(spatial|temporal|c3d)", "tuning.KIND", key)
+        assert f"`{re.sub(r'^slurm[.](light|network|fit|tuning)[.]', 'slurm.KIND.', key)}`" in page
 
 
 def test_a_sensors_streams_can_be_edited():

@@ -6,11 +6,17 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
 from configs.settings import Svm
-from models.classifier import RULES, train_classifier
+from models.classifier import RULES, Problem, train_classifier, train_jointly
 from models.encoding import unit
 from models.folds import assign_folds, join_groups
 from models.fusion import fit_mixture, fit_sharpness, fit_stream_weights, fuse_streams, softmax
-from models.metrics import confusion_matrix, depth_errors, mean_class_accuracy, wilson_interval
+from models.metrics import (
+    confusion_matrix,
+    depth_errors,
+    mean_class_accuracy,
+    paired_interval,
+    wilson_interval,
+)
 from models.svm import combine, gram_matrix, solve_least_squares, solve_svm
 
 
@@ -67,9 +73,11 @@ def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor(
     useful, labels = blobs(rng, 4, 900, 80, signal=0.2)
     both = {"fc6": unit(rng.normal(size=(900, 60))), "conv5": useful}
     train, test = ({k: v[part] for k, v in both.items()} for part in np.s_[:300, 300:])
-    classifier, held_out = train_classifier(train, labels[:300], np.arange(300) % 5, Svm(c=1))
+    classifier, held_out = train_classifier(
+        train, Problem(labels[:300], np.arange(300) % 5, Svm(c=1))
+    )
     assert classifier.arrays["late/weights"][1] >= 0.8
-    assert np.mean(held_out.probabilities["fc6"].argmax(1) == held_out.labels) < 0.35  # no leak
+    assert np.mean(held_out["fc6"].argmax(1) == labels[:300]) < 0.35  # no leak
     for rule in RULES:
         probabilities = classifier.probabilities(test, rule)
         accuracy = np.mean(probabilities.argmax(1) == labels[300:])
@@ -77,10 +85,44 @@ def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor(
         assert rule == "fc6" or accuracy > 0.5
 
 
+def test_the_parts_of_a_joint_svm_add_up_to_one_svm_on_all_descriptors():
+    rng = np.random.default_rng(0)
+    rows, labels = blobs(rng, 3, 90, 60)
+    fc6, conv5, fisher = (unit(part) for part in np.split(rows, 3, axis=1))
+    streams = {"a": {"fc6": fc6, "conv5": conv5}, "b": {"fisher": fisher}}
+    problem = Problem(labels, np.arange(90) % 3, Svm(loss="squares"))
+    parts, held_out = train_jointly(streams, problem)
+    joined = {"all": np.hstack([fc6, conv5, 5**0.5 * fisher]) * (2 / 7) ** 0.5}
+    whole, expected = train_classifier(joined, problem)
+    each = [parts[name].probabilities(streams[name], "joint") for name in streams]
+    ours = fuse_streams(each, np.ones(2))
+    np.testing.assert_allclose(ours, whole.probabilities(joined, "early"), atol=1e-3)
+    np.testing.assert_allclose(held_out, expected["early"], atol=1e-3)
+
+
+def test_videos_that_a_network_was_tuned_on_do_not_calibrate():
+    rng = np.random.default_rng(0)
+    rows, labels = blobs(rng, 4, 400, 30, signal=3)
+    unseen = np.arange(400) % 4 == np.arange(400) // 4 % 4
+    rows[unseen] = unit(rng.normal(size=(100, 30)))  # on new videos the features say nothing
+    problem = Problem(labels, np.arange(400) // 7 % 3, Svm(), unseen)
+    _, held_out = train_classifier({"fisher": rows}, problem)
+    assert len(held_out["early"]) == 100
+    assert held_out["early"].max(1).mean() < 0.4
+
+
+def test_the_paired_interval_is_the_normal_one_and_counts_a_group_once():
+    gains = np.random.default_rng(0).choice([-1, 0, 0, 0, 1, 1], 600)
+    half = 1.96 * gains.std() / 600**0.5
+    expected = pytest.approx((gains.mean() - half, gains.mean() + half), abs=0.15 * half)
+    assert paired_interval([gains], [np.arange(600)]) == expected
+    assert paired_interval([gains.repeat(4)] * 3, [np.arange(600).repeat(4)] * 3) == expected
+
+
 def test_one_video_a_class_still_trains():
     descriptors = {"fc6": np.eye(2), "conv5": np.eye(2)}
-    classifier, held_out = train_classifier(descriptors, np.arange(2), np.zeros(2), Svm())
-    assert not len(held_out.labels)
+    classifier, held_out = train_classifier(descriptors, Problem(np.arange(2), np.zeros(2), Svm()))
+    assert not len(held_out["early"])
     assert classifier.probabilities(descriptors, "late").argmax(1).tolist() == [0, 1]
 
 

@@ -15,8 +15,8 @@ from models.images import resize
 from models.motion import mdmm
 from models.stdn import stdn
 from pipeline import estimate_depth, read_video
-from tasks.catalog import BUILTIN_HEAD
 from tasks.depth import DepthStep
+from tasks.estimators import shipped_head
 from tasks.workspace import Workspace
 from tests.support import moving_shape
 
@@ -97,7 +97,7 @@ def test_people_are_cut_out_and_pasted_in_front():
 
 
 def test_the_builtin_head_is_small():
-    assert BUILTIN_HEAD.stat().st_size < 5_000_000
+    assert shipped_head("builtin").stat().st_size < 5_000_000
 
 
 def test_builtin_puts_an_unseen_person_in_front_of_the_wall(real_data):

@@ -41,7 +41,7 @@ def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():
     rng = np.random.default_rng(0)
     conv5, fc6 = rng.random((30, 512, 7, 7), np.float32), rng.random((30, 4096), np.float32)
     codebook = fit_codebook(latent_concepts(conv5), settings.Codebook(), 0)
-    described = codebook.describe(fc6, conv5, 5)
+    described = codebook.describe({"fc6": fc6, "conv5": conv5}, 5)
     assert {name: len(row) for name, row in described.items()} == {"fc6": 4096, "conv5": 16384}
     for row in described.values():
         assert np.linalg.norm(row.astype(float)) == pytest.approx(1, abs=1e-3)

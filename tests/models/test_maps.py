@@ -88,8 +88,8 @@ def test_halves_equal_numpys(shape):
     np.testing.assert_array_equal(widen(expected), expected.astype(np.float32), strict=True)
 
 
-def test_threes_stay_inside_any_stretch():
-    assert evenly_spaced_runs(range(5, 35), 2, 10) == [[7, 17, 27], [12, 22, 32]]
-    assert evenly_spaced_runs(range(5), 5, 10) == [[0, 2, 4]]
-    assert evenly_spaced_runs(range(2), 5, 1) == [[0, 0, 1]]
-    assert evenly_spaced_runs(range(3, 4), 5, 1) == [[3, 3, 3]]
+def test_runs_stay_inside_any_stretch():
+    assert evenly_spaced_runs(range(5, 35), 2, 3, 10) == [[7, 17, 27], [12, 22, 32]]
+    assert evenly_spaced_runs(range(5), 5, 3, 10) == [[0, 2, 4]]
+    assert evenly_spaced_runs(range(2), 5, 3) == [[0, 0, 1]]
+    assert evenly_spaced_runs(range(3, 4), 5, 3) == [[3, 3, 3]]

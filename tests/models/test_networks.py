@@ -10,7 +10,7 @@ from models.networks.resnet import load_resnet18
 from models.networks.vgg import load_vgg16
 from models.networks.winograd import WinogradConv
 from models.runtime import Batcher, choose_runtime
-from tasks.catalog import DINOV2, RESNET18, VGG16
+from tasks.networks import DINOV2, RESNET18, VGG16
 
 CPU = choose_runtime("cpu", "fp32", cores=2)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

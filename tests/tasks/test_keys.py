@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from pipeline import RunDataset
-from tasks.catalog import BUILTIN_HEAD
+from tasks.estimators import shipped_head
 from tests.support import TINY, VIDEO_STAGES, moving_shape, results_folder, scores_of, write_video
 
 FITS = ("codebooks", "encodings", "svms")
@@ -45,7 +45,7 @@ def test_a_setting_in_a_moved_project(finished, overrides, expected):
 
 def test_weights_are_known_by_their_content(finished):
     head = finished.folder / "head.safetensors"
-    shutil.copy(BUILTIN_HEAD, head)
+    shutil.copy(shipped_head("builtin"), head)
     assert planned(finished, f"depth.model={head}") == {}
     tensors = load_file(head)
     save_file(tensors | {"coarse.bias": tensors["coarse.bias"] + 1}, head)

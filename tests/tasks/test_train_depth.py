@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 
 from tests.support import Project, finish
 
@@ -20,11 +21,12 @@ def write_pairs(folder, count, rng):
         )
 
 
-def test_a_trained_head_predicts_held_out_depth(tmp_path):
+@pytest.mark.parametrize("model", ["builtin", "eigen", "dcnf"])
+def test_a_trained_head_predicts_held_out_depth(tmp_path, model):
     rng = np.random.default_rng(0)
     write_pairs(tmp_path / "pairs/train", 24, rng)
     write_pairs(tmp_path / "pairs/test", 6, rng)
-    options = "depth.size=56 depth_training.views=2 depth_training.epochs=40"
+    options = f"depth.model={model} depth.size=56 depth_training.views=2 depth_training.epochs=40"
     words = ["luigi", "--module", "pipeline", "TrainDepth", "--pairs", "pairs", "--set", options]
     *scores, head = finish(Project(tmp_path).popen(words)).stdout.splitlines()
     assert head.endswith("head.safetensors")
