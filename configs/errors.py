@@ -23,6 +23,11 @@ class DamagedArtifactError(Depth2ActionError):
         return "{} {}".format(*self.args)
 
 
+def with_reasons(skipped: Iterable[tuple[str, str]], *, most: int = 10) -> str:
+    """The first few videos that were skipped, a line each."""
+    return some((f"  {name}: {reason}" for name, reason in skipped), most=most, separator="\n")
+
+
 def some(items: Iterable[object], *, most: int = 5, separator: str = ", ") -> str:
     """The first few of `items`, for a message."""
     names = [str(item) for item in items]

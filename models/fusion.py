@@ -78,6 +78,14 @@ def mix(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
     return np.tensordot(weights, np.stack(probabilities), axes=1)
 
 
+def consensus(
+    probabilities: Sequence[np.ndarray], classes: Sequence[Sequence[str]], over: Sequence[str]
+) -> np.ndarray:
+    """The mean of several models' single rows, each over its own `classes`."""
+    rows = [spread(row, known, over) for row, known in zip(probabilities, classes, strict=True)]
+    return np.asarray(np.mean(rows, axis=0)[0])
+
+
 def spread(probabilities: np.ndarray, classes: Sequence[str], over: Sequence[str]) -> np.ndarray:
     """Widen probabilities of `classes` to the classes `over`. One never trained on gets 0."""
     wide = np.zeros((len(probabilities), len(over)))

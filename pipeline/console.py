@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from configs.errors import some
+from configs.errors import with_reasons
 from configs.settings import Rule
 
 _MOST_NAMED = 3  # streams, in the name of their fusion
@@ -78,9 +78,9 @@ def print_results(results: Mapping[str, Any]) -> None:
                 f"Split {split['split']}: {split['accuracy']:.1%} "
                 f"of {split['test_videos']:,} videos"
             )
-    if skipped := [f"  {row['video']}: {row['reason']}" for row in results["skipped"]]:
+    if skipped := [(row["video"], row["reason"]) for row in results["skipped"]]:
         print(f"Skipped {len(skipped):,} of {results['videos']:,} videos:")
-        print(some(skipped, most=10, separator="\n"))
+        print(with_reasons(skipped))
     for note in results["notes"]:
         print(note)
     if gain := results.get("depth_adds"):

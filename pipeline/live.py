@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from configs.settings import Settings
-from models.fusion import spread
+from models.fusion import consensus
 from models.halves import to_half
 from pipeline.prediction import Prediction
 
@@ -34,7 +34,7 @@ class LiveRecognizer:
         from models.prnn.network import Watcher
 
         self._viewer = Viewer(self._settings.prnn.input)
-        self._watchers = [(Watcher(network), known) for network, known in self._networks]
+        self._watchers = [Watcher(network) for network, _ in self._networks]
         self._shape: tuple[int, ...] | None = None
         self._frames = 0
 
@@ -48,7 +48,7 @@ class LiveRecognizer:
         self._shape = depth.shape
         if self._frames % settings.prnn.input.stride == 0:
             image = self._viewer(to_half(clean_depth(depth, settings.depth.map_size)))
-            each = [spread(w.see([image]), known, self.classes) for w, known in self._watchers]
-            self._latest = np.mean(each, axis=0)[0]
+            rows = [watcher.see([image]) for watcher in self._watchers]
+            self._latest = consensus(rows, [known for _, known in self._networks], self.classes)
         self._frames += 1
         return Prediction.of(self.classes, self._latest, 0, self._frames / settings.frames.fps)

@@ -14,7 +14,7 @@ from typing import Literal, Self
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.fusion import spread
+from models.fusion import consensus
 from pipeline.judges import Descriptors, PrnnJudge, StreamJudge
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
@@ -146,7 +146,7 @@ class Recognizer:
     def _predict(self, video: Video, edges: np.ndarray, windows: Windows) -> list[Prediction]:
         models, predictions = self._models(video), []
         for window, rows in zip(windows, self._judge.judge(video, windows, models), strict=True):
-            each = [spread(p, m.classes, self.classes) for p, m in zip(rows, models, strict=True)]
+            mean = consensus(rows, [model.classes for model in models], self.classes)
             start, end = edges[[window.start, window.stop] if window else [0, -1]]
-            predictions.append(Prediction.of(self.classes, np.mean(each, axis=0)[0], start, end))
+            predictions.append(Prediction.of(self.classes, mean, start, end))
         return predictions

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, with_reasons
 from pipeline.console import print_table
 from pipeline.run import RunDataset
 from storage.artifacts import finished_size, is_sound
@@ -67,8 +67,8 @@ def show_status(flags: Flags, *, verify: bool) -> None:
             for stage, count in counts.items()
         ),
     )
-    if skipped := [f"  {video.name}: {reason}" for video, reason in job.skipped()]:
-        print(f"\nSkipped {len(skipped):,}:", some(skipped, most=20, separator="\n"), sep="\n")
+    if skipped := [(video.name, reason) for video, reason in job.skipped()]:
+        print(f"\nSkipped {len(skipped):,}:", with_reasons(skipped, most=20), sep="\n")
     for paragraph in failures:
         print(f"\n{paragraph}")
     if problem:

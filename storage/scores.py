@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,11 @@ class Scores:
                 f"{self.path} has no scores, in split {split}, of: {some(missing)}"
             )
         rows = [row for video in videos if (row := found[video])]
+        for line, count in Counter(line for line, _ in rows).most_common(1):
+            if count > 1:
+                raise Depth2ActionError(
+                    f"{self.path}, line {line}: {count} videos have this name. Add their folders."
+                )
         return np.array([[self._number(line, cells[at]) for at in columns] for line, cells in rows])
 
     def _column(self, name: str) -> int:

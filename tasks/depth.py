@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import groupby, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -66,11 +66,10 @@ class DepthStep(Step):
         from models.networks.dinov2 import token_features
 
         features: list[Tensor] = []
-        watch = {"watch": lambda *seen: features.extend(token_features(*seen))}
-        sizes = {"size": self.size, "map_size": self.settings.depth.map_size}
-        return self.estimator.estimate(
-            frames, **sizes, **(watch if self.passenger else {})
-        ), *features
+        options: dict[str, Any] = {"size": self.size, "map_size": self.settings.depth.map_size}
+        if self.passenger:
+            options["watch"] = lambda *seen: features.extend(token_features(*seen))
+        return self.estimator.estimate(frames, **options), *features
 
     def estimate(
         self, frames: Iterable[tuple[Tag, np.ndarray]]

@@ -66,11 +66,14 @@ def shipped_head(kind: str) -> Path:
 
 
 def head_kind(model: str) -> str:
-    """Which of `HEADS` a name or a head's file stands for. Any other model gives `builtin`."""
-    path = Path(model).expanduser()
-    if model in HEADS or not path.is_file():
-        return model if model in HEADS else "builtin"
-    return str(_read_recipe(path).get("kind", "builtin"))
+    """Which of `HEADS` a name or a head's file stands for. A transformers model: `builtin`."""
+    if model in HEADS:
+        return model
+    if (path := Path(model).expanduser()).is_file():
+        return str(_read_recipe(path).get("kind", "builtin"))
+    if "/" not in model and not path.exists():
+        raise Depth2ActionError(f"depth.model is {model!r}. TrainDepth trains: {', '.join(HEADS)}")
+    return "builtin"
 
 
 def _read_recipe(head: Path) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Protocol
 
@@ -70,16 +71,15 @@ class Evaluate(Stage):
 
     def _outside_scores(self) -> list[str]:
         """Their digests. A file that can't serve is refused here, before any work."""
-        files, digests = self.job.settings.fusion.scores.values(), []
-        for table in map(read_scores, files):
-            for number, split in self.job.protocol.splits.items():
-                names = [video.name for video in self.job.usable(split.test)]
-                classes = sorted({video.label for video in self.job.usable(split.train)})
-                table.rows(
-                    [name for name in names if table.has_all([name], number)], number, classes
-                )
-            digests.append(file_digest(table.path))
-        return digests
+        job = self.job
+        tables = list(map(read_scores, job.settings.fusion.scores.values()))
+        for table, (number, split) in product(tables, job.protocol.splits.items()):
+            names = [video.name for video in job.usable(split.test)]
+            listed = [name for name in names if table.has_all([name], number)]
+            may_be_skipped = len(names) - len(listed) <= job.settings.data.max_skipped * len(names)
+            classes = sorted({video.label for video in job.usable(split.train)})
+            table.rows(listed if may_be_skipped else names, number, classes)
+        return [file_digest(table.path) for table in tables]
 
     def inputs(self) -> list[Stage]:
         return self.scoring.inputs(self)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from configs.errors import BadVideoError, Depth2ActionError, some
+from configs.errors import BadVideoError, Depth2ActionError, some, with_reasons
 from configs.loading import PRESETS, load_settings
 from configs.settings import SENSOR, Settings
 from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
@@ -156,11 +156,10 @@ class Job:
     def _check_trainable(self) -> None:
         share, total = self.settings.data.max_skipped, len(self.videos)
         if total - len(self.usable(self.videos)) > max(share * total, math.ceil(share)):
-            lines = [f"  {video.name}: {reason}" for video, reason in self.skipped()]
-            listing = some(lines, most=10, separator="\n")
+            skipped = [(video.name, reason) for video, reason in self.skipped()]
             raise Depth2ActionError(
-                f"{len(lines):,} of {total:,} videos can't be used, which is more than "
-                f"data.max_skipped allows ({share:g}):\n{listing}"
+                f"{len(skipped):,} of {total:,} videos can't be used, which is more than "
+                f"data.max_skipped allows ({share:g}):\n{with_reasons(skipped)}"
             )
         tested = self.tested_splits()
         untested = [number for number in self.protocol.splits if number not in tested]

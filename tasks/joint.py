@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from configs.errors import DamagedArtifactError
+from configs.errors import DamagedArtifactError, Depth2ActionError
 from configs.settings import Settings
 from models.classifier import Classifier, Problem, train_jointly
 from storage.artifacts import read_arrays, read_attributes, read_group
@@ -31,10 +31,11 @@ class TrainJointSvm(OneFit):
     prefix = ""
 
     def parts(self) -> list[Self]:
-        splits = self.splits() if joined_sets(self.job.settings) else []
-        return (
-            [self] if splits and self.is_part else [self.spawn(type(self), split=n) for n in splits]
-        )
+        if not joined_sets(self.job.settings):
+            if self.is_root:
+                raise Depth2ActionError("TrainJointSvm is for --set fusion.descriptors=joint")
+            return []
+        return super().parts()
 
     @property
     def reads(self) -> Step:

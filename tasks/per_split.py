@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 from configs.errors import Depth2ActionError, some
 from models.folds import assign_folds
@@ -43,6 +43,10 @@ class SplitStage(Stage):
     def depends_on(self) -> object:
         """The inputs that the output depends on."""
         raise NotImplementedError
+
+    def parts(self) -> list[Self]:
+        splits = self.splits()
+        return [self] if self.is_part else [self.spawn(type(self), split=n) for n in splits]
 
     def splits(self) -> list[int]:
         """Those that this task covers."""

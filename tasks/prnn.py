@@ -24,10 +24,6 @@ class PretrainPrnn(PrnnStage):
     section = "pretraining"
     finish = 0  # its network is never scored
 
-    def parts(self) -> list[Self]:
-        splits = self.splits()
-        return [self] if self.is_part else [self.spawn(type(self), split=n) for n in splits]
-
     def objective(self, network: "Prnn", example: "Example") -> "Objective":
         from models.prnn.objectives import Pretraining
 

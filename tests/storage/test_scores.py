@@ -41,3 +41,8 @@ def test_a_file_as_users_save_it_reads_alike(tmp_path, text):
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(Depth2ActionError, match=message):
         rows(tmp_path, text)
+
+
+def test_one_row_never_serves_two_videos(tmp_path):
+    with pytest.raises(Depth2ActionError, match="2 videos have this name"):
+        rows(tmp_path, "video,run,walk fast\na,1,2\n", ["run/a.avi", "walk/a.avi"])
