@@ -100,7 +100,7 @@ class Flow(Section):
 
 class Features(Section):
     frames: int = Field(default=5, ge=1, le=1024)
-    clips: int = Field(default=5, ge=1, le=256)
+    clips: int = Field(default=5, ge=1, le=192)
     precision: Precision = "auto"
     c3d_checkpoint: str | None = None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from pipeline.console import print_table
+from pipeline.reproduce import ReproducePaper
 from pipeline.status import furthest_stage
 from storage.artifacts import FORMAT, read_attributes
 from tasks import checkpoints
@@ -31,7 +32,7 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
     chosen = {names[stage.lower()] for stage in stages}
 
     if superseded:
-        current = {path for part in parts for path in _files(part)}
+        current = {path for part in parts + _of_tables(flags) for path in _files(part)}
         doomed = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
     else:
         doomed = [path for part in parts if part.folder in chosen for path in _files(part)]
@@ -57,6 +58,14 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
 
 def _files(part: Stage) -> list[Path]:
     return part.artifacts() + part.unfinished_files()
+
+
+def _of_tables(flags: Flags) -> list[Stage]:
+    """The parts of ReproducePaper, if it has been run with these flags."""
+    tables = ReproducePaper(**flags._asdict())
+    with suppress(Depth2ActionError):
+        return tables.walk(unfinished_only=False) if tables.results.exists() else []
+    return []
 
 
 def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path]:

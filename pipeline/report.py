@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from configs.errors import DamagedArtifactError
-from configs.settings import Source, Stream
 from models.maps import depth_images, evenly_spaced, motion_images
 from models.motion import mdmm
 from pipeline import pictures
@@ -17,13 +16,11 @@ from pipeline.console import accuracy_table
 from pipeline.pages import embedded, render
 from storage.artifacts import count_rows, read_arrays, read_pieces
 from tasks.depth import depth_step
-from tasks.features import FeaturesStep
 from tasks.job import Job
 from tasks.workspace import Video
 
 _MISTAKES = 12
 _MOMENTS = 15
-_SOURCES: tuple[Source, ...] = ("depth", "mdmm")
 
 
 @dataclass(frozen=True)
@@ -78,20 +75,16 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
 
 
 def _thumbnails(job: Job, video: Video) -> list[str | None]:
-    """The middle depth map and motion map. Deleted maps are not worth computing again."""
+    """The middle depth map, and the whole video's motion. Deleted maps are not computed again."""
     if not job.settings.uses_depth:
         return []
+    path = depth_step(job.workspace).path(video)
     try:
-        if job.settings.method == "prnn" or job.settings.from_sensor:
-            path = depth_step(job.workspace).path(video)
-            rows = evenly_spaced(range(count_rows(path, "depth")), _MOMENTS)
-            depth = np.stack(list(read_pieces(path, "depth", rows)))
-            stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
-        else:
-            steps = (FeaturesStep.of(job.workspace, Stream(source=s)) for s in _SOURCES)
-            stacks = [step.sample(video)[1][:, 0] for step in steps]
+        rows = evenly_spaced(range(count_rows(path, "depth")), _MOMENTS)
+        depth = np.stack(list(read_pieces(path, "depth", rows)))
     except DamagedArtifactError:
         return [None, None]
+    stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
     middles = (pictures.colorize(images[len(images) // 2]) for images in stacks)
     return [embedded(pictures.encode(picture, ".jpg")) for picture in middles]
 

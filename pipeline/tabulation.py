@@ -71,6 +71,8 @@ class Tabulator:
                 "Frozen networks, where the paper's were fine-tuned."
                 + instead * (row.rule != row.if_frozen)
             )
+        elif networks and settings.tuning.start_from:
+            notes.append("Fine-tuned briefly, from the networks of another dataset.")
         elif networks and (changed := _changed_schedules(settings)):
             notes.append(f"Not the paper's schedule: {changed}.")
         if "c3d-vgg16" in networks:

@@ -73,15 +73,21 @@ class Scores:
 def read_scores(file: str) -> Scores:
     if not (path := Path(file).expanduser()).is_file():
         raise Depth2ActionError(f"fusion.scores names {file}, which is no file")
-    columns = {"video": PATH_COLUMNS, "split": ("split", "fold")}
+    columns = {"video": PATH_COLUMNS, "split": ("split",)}
     header, places, rows = read_table(path, columns, [{"video"}], "video, and one for each class")
     by_video: dict[tuple[str, str], list[tuple[str, Row]]] = {}
     for line, cells in rows:
         name = cells[places["video"]].lstrip("'").replace("\\", "/")
         split = cells[places["split"]] if "split" in places else ""
-        if not (match := re.fullmatch(r"(?:split|fold)?[ _]?0*(\d*)(?:[.,]0+)?", split.lower())):
-            raise Depth2ActionError(f"{path}, line {line}: the split is {split!r}, not a number")
-        by_video.setdefault((match[1], _key(name)), []).append((name, (line, cells)))
+        if not (
+            match := re.fullmatch(
+                r"(?:split|fold)?[ _]?(?:0*([1-9]\d*)(?:[.,]0+)?)?", split.lower()
+            )
+        ):
+            raise Depth2ActionError(
+                f"{path}, line {line}: the split is {split!r}, not a number from 1 up"
+            )
+        by_video.setdefault((match[1] or "", _key(name)), []).append((name, (line, cells)))
     return Scores(path, header, by_video)
 
 

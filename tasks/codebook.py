@@ -14,6 +14,7 @@ from models.halves import to_half, widen
 from storage.artifacts import read_arrays, read_attributes, read_random_rows
 from tasks.after_features import FeatureStage
 from tasks.features import ExtractFeatures
+from tasks.fine_tune import FineTune
 from tasks.parallel import on_cores
 from tasks.sources import SOURCES
 from tasks.stage import Stage
@@ -33,7 +34,7 @@ class FitCodebook(FeatureStage):
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
         """What `--needed-by FitCodebook` asks of the stages before it."""
-        return ExtractFeatures.steps(workspace)
+        return ExtractFeatures.steps(workspace) + FineTune.steps(workspace)
 
     def streams(self) -> list[str]:
         streams = self.job.settings.streams.items()

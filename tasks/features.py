@@ -92,7 +92,9 @@ class FeaturesStep(StreamStep):
         from models.networks.extractor import stretch
 
         size, patch = self.network.size, self.network.patch
-        images = ((tag, image) for tag, stack in samples for image in stretch(stack, size, patch))
+        images = (
+            (tag, stretch(one[None], size, patch)[0]) for tag, stack in samples for one in stack
+        )
         for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
             yield tag, [outputs for _, outputs in group]
 

@@ -16,6 +16,7 @@ Read = Callable[[Sequence[int]], Iterable[np.ndarray]]
 Sample = tuple[list[int], np.ndarray]  # the row that each input stands for, and the inputs
 
 _MOST_PROJECTED = 120  # frames
+_MOST_ROWS = 3072  # in memory at once
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,8 @@ class Feed:
             return [rows[len(rows) // 2]] * len(pictures), pictures
         if clip := self.network.clip:
             most = min(most or self.settings.features.clips, max(2 * len(rows) // clip - 1, 1))
-        runs = evenly_spaced_runs(
-            rows, most or self.settings.features.frames, self.length, self.gap
-        )
+        most = min(most or self.settings.features.frames, _MOST_ROWS // self.length)
+        runs = evenly_spaced_runs(rows, most, self.length, self.gap)
         return [run[len(run) // 2] for run in runs], self._inputs(runs, read)
 
     def draw(

@@ -44,9 +44,10 @@ class TunedStage(FittedStage):
         return names
 
     def maps(self) -> list[Stage]:
-        """The stages that make what the networks see."""
+        """The stages that make what the networks see. In a whole run, all streams share them."""
+        goal = "FineTune" if isinstance(self.root, TunedStage) else "FitCodebook"
         stages = on_the_way(ComputeMotionMaps.chain(), FineTune.steps(self.job.workspace))
-        return [self.spawn(stage, needed_by=FineTune.__name__) for stage in stages]
+        return [self.spawn(stage, needed_by=goal) for stage in stages]
 
     @property
     def frozen(self) -> FeaturesStep:
@@ -149,7 +150,7 @@ class FineTune(TunedStage):
             with self.create(units="weights", precision=run.runtime.precision, **facts) as writer:
                 state = run.state()
                 writer.put({"classes": np.unique([v.label for v in self.training_videos()])})
-                writer.put({**plan.start, **state["weights"]}, "weights/")
+                writer.put({**(plan.start or {}), **state["weights"]}, "weights/")
                 writer.put(state["curves"], "curves/")
         plan.checkpoint.path.unlink(missing_ok=True)
 
@@ -180,7 +181,7 @@ class FineTune(TunedStage):
             self.schedule,
             training=[each for each in labelled if each.video not in held_out],
             held_out=[each for each in labelled if each.video in held_out],
-            start=start.read() if (start := self._start()) else {},
+            start=start.read() if (start := self._start()) else None,
             checkpoint=Checkpoint(self.path),
             share=Share(max(share.cores // processes, 1), share.slot if processes == 1 else 0),
             processes=processes,

@@ -82,4 +82,6 @@ class TrainJointSvm(OneFit):
         return max(own, key=lambda svm: svm.definition.tuned).problem()
 
     def _codebooks(self) -> str:
-        return " ".join(svm.sibling(EncodeVideos).encoder().fingerprint for svm in self._svms())
+        """Those under which the encodings were made."""
+        encodings = (svm.sibling(EncodeVideos).path for svm in self._svms())
+        return " ".join(read_attributes(path)["codebook"] for path in encodings)

@@ -34,12 +34,16 @@ class StreamModel:
 
 @dataclass(frozen=True)
 class SplitModel:
-    """What one split's training videos taught. `tested` holds its test videos' digests."""
+    """What one split's training videos taught. `tested` holds its test videos' digests.
+
+    If a network was fine-tuned, `trained` holds theirs, for a run that starts from that network.
+    """
 
     classes: Sequence[str]
     tested: frozenset[str]
     streams: Mapping[str, StreamModel] = field(default_factory=dict)
     network: Mapping[str, np.ndarray] = field(default_factory=dict)  # PRNN's weights
+    trained: frozenset[str] = frozenset()
 
 
 def resolved_settings(workspace: Workspace) -> dict[str, Any]:
@@ -88,6 +92,8 @@ def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitMode
             _pack(writer, f"c3d/checkpoint{c3d.path.suffix}", c3d.path)
         for number, split in splits.items():
             lists = {"classes": np.array(split.classes), "tested": np.array(sorted(split.tested))}
+            if split.trained:
+                lists["trained"] = np.array(sorted(split.trained))
             writer.put(lists, f"split{number}/")
             writer.put(split.network, f"split{number}/network/")
             for name, stream in split.streams.items():

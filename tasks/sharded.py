@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import luigi
 from luigi.task_register import Register
 
-from configs.errors import BadVideoError, Depth2ActionError
+from configs.errors import Depth2ActionError
 from storage.keys import derive_key
 from storage.weights import Weights
 from tasks import history
@@ -16,9 +16,6 @@ from tasks.progress import say
 from tasks.stage import Stage
 from tasks.step import Step, outstanding
 from tasks.workspace import Video, Workspace
-
-_FILE_OVERHEAD = 10_000
-_HEADERS_READ = 4  # in each shard, to estimate its size
 
 
 class ShardedStage(Stage):
@@ -83,18 +80,7 @@ class ShardedStage(Stage):
         return [weights for step in self._todo() for weights in step.weights]
 
     def expected_bytes(self) -> float:
-        total = 0.0
-        for step, videos in self._todo().items():
-            sample = videos[:: -(-len(videos) // _HEADERS_READ)]
-            total += len(videos) * sum(self._size(step, video) for video in sample) / len(sample)
-        return total
-
-    def _size(self, step: Step, video: Video) -> float:
-        try:
-            header = self.job.workspace.header(video)
-        except BadVideoError:
-            return 0
-        return _FILE_OVERHEAD + step.expected_bytes(header)
+        return sum(step.expected_total(videos) for step, videos in self._todo().items())
 
     def _videos(self) -> list[Video]:
         assert self.shard is not None

@@ -62,7 +62,15 @@ class Stage(luigi.Task, metaclass=Uncached):
     needs: ClassVar[Needs | None]  # its Slurm resources, if any
     set_progress_percentage: Any  # Luigi sets these two while the task runs
     set_status_message: Any
-    is_root = True  # the task that the user asked for
+
+    @cached_property
+    def root(self) -> "Stage":
+        """The task that the user asked for."""
+        return self
+
+    @property
+    def is_root(self) -> bool:
+        return self.root is self
 
     @cached_property
     def job(self) -> Job:
@@ -71,7 +79,7 @@ class Stage(luigi.Task, metaclass=Uncached):
     def spawn(self, stage: type[S], **selectors: object) -> S:
         """Another task of the same job."""
         task = stage(**self.job.flags._asdict(), **selectors)
-        task.job, task.is_root = self.job, False
+        task.job, task.root = self.job, self.root
         return task
 
     # What a stage defines. All but `parts` and `check` are asked of parts only.

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from configs.errors import BadVideoError
 from storage import artifacts
 from storage.atomic import leftovers
 from storage.keys import derive_key
@@ -16,6 +17,9 @@ from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from storage.video import Header
+
+_FILE_OVERHEAD = 10_000
+_HEADERS_READ = 4  # in each shard, to estimate its size
 
 
 class Step(ABC):
@@ -97,6 +101,15 @@ class Step(ABC):
         """The units and precision of the input, for a step that changes neither."""
         attributes = artifacts.read_attributes(self.source(video))
         return {name: attributes[name] for name in ("units", "precision")}
+
+    def expected_total(self, videos: Sequence[Video]) -> float:
+        """Roughly the size of all their artifacts."""
+        sample, total = videos[:: len(videos) // _HEADERS_READ + 1], 0.0
+        for video in sample:
+            with suppress(BadVideoError):
+                header = self.workspace.header(video)
+                total += _FILE_OVERHEAD + self.expected_bytes(header)
+        return total * len(videos) / max(len(sample), 1)
 
     def lacking(self, videos: Iterable[Video]) -> list[Video]:
         folder = str(self.folder)

@@ -60,5 +60,6 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitMo
         )
         for name, weight in opinions.weights(own, rule).items()
     }
-    digests = frozenset(video.digest for video in opinions.videos)
-    return scored, SplitModel(opinions.known, digests, streams=models)
+    tested = frozenset(video.digest for video in opinions.videos)
+    trained = frozenset(video.digest for video in opinions.training if tunings)
+    return scored, SplitModel(opinions.known, tested, streams=models, trained=trained)

@@ -4,14 +4,13 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from configs.errors import DamagedArtifactError, Depth2ActionError
+from configs.errors import DamagedArtifactError, Depth2ActionError, some
+from configs.loading import validate
 from configs.settings import Stream
 from storage.artifacts import read_arrays, read_attributes
 from storage.weights import local_weights
 from tasks.job import Job
 from tasks.stream_step import Arrays
-
-_ALIKE = ("source", "network")
 
 
 @dataclass(frozen=True)
@@ -30,26 +29,31 @@ class Start:
 
 
 def find_start(given: str, stream: Stream, job: Job) -> Start:
-    """In a model.h5 or its folder, the first split's network for the same source and network."""
+    """In a model.h5 or its folder, the first split's network for the same source and network.
+
+    Of several, it takes the one with the same normalisation.
+    """
     path = Path(given).expanduser()
     path = path / "model.h5" if path.is_dir() else path
     try:
         attributes = read_attributes(path)
-        splits = [f"split{number}" for number in json.loads(attributes["splits"])]
-        tested = {
-            d for s in splits for d in read_arrays(path, "tested", group=s)["tested"].tolist()
-        }
+        split = f"split{json.loads(attributes['splits'])[0]}"
+        streams = validate(json.loads(attributes["settings"])).streams
     except (DamagedArtifactError, KeyError):
         raise Depth2ActionError(f"tuning.start_from: {path} is not a run's model.h5") from None
-    if 2 * len(tested & {video.digest for video in job.listed}) > len(tested):
+    alike = [
+        n for n, each in streams.items() if each.model_copy(update={"stdn": stream.stdn}) == stream
+    ]
+    if not alike:
         raise Depth2ActionError(
-            f"tuning.start_from: {path} is from a run on these same videos, so its networks may "
-            "have trained on this run's test videos. Start from another dataset."
+            f"tuning.start_from: {path} has no fine-tuned {stream.network} on {stream.source}"
         )
-    for name, theirs in json.loads(attributes["settings"]).get("streams", {}).items():
-        if theirs.get("tuned") and all(theirs[key] == getattr(stream, key) for key in _ALIKE):
-            identity = local_weights(path, job.root / "index").identity
-            return Start(path, f"{splits[0]}/{name}/network", identity)
-    raise Depth2ActionError(
-        f"tuning.start_from: {path} has no fine-tuned {stream.network} on {stream.source}"
-    )
+    trained = set(read_arrays(path, "trained", group=split)["trained"].tolist())
+    tested = (video for sides in job.protocol.splits.values() for video in sides.test)
+    if seen := sorted({video.name for video in tested if video.digest in trained}):
+        raise Depth2ActionError(
+            f"tuning.start_from: the networks in {path} were trained on test videos of this run: "
+            f"{some(seen)}. Start from another dataset."
+        )
+    name = max(alike, key=lambda name: streams[name] == stream)
+    return Start(path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity)

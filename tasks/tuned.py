@@ -94,7 +94,10 @@ class ExtractTunedFeatures(_AfterTuning):
     unit = "video"
 
     def remaining(self) -> int:
-        return len(self.reads.lacking(self.split_videos()))
+        return len(self._lacking())
+
+    def expected_bytes(self) -> float:
+        return self.frozen.expected_total(self._lacking())
 
     def artifacts(self) -> list[Path]:
         return list(map(self.reads.path, self.split_videos()))
@@ -105,8 +108,13 @@ class ExtractTunedFeatures(_AfterTuning):
     def work(self, advance: Callable[[], None]) -> None:
         step = self.reads
         with history.timed(self.job.root, self.ledgers()[0]):
-            for _ in step.process(step.lacking(self.split_videos())):
+            for _ in step.process(self._lacking()):
                 advance()
+
+    def _lacking(self) -> list[Video]:
+        """All, while there is no network: the next one's features will be different."""
+        videos = self.split_videos()
+        return videos if self.sibling(FineTune).remaining() else self.reads.lacking(videos)
 
 
 class ClassifyVideos(_AfterTuning):

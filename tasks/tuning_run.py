@@ -33,7 +33,7 @@ class Plan:
     schedule: Schedule
     training: list[Labelled]
     held_out: list[Labelled]
-    start: Mapping[str, np.ndarray]  # weights from another dataset, if any
+    start: Mapping[str, np.ndarray] | None  # weights from another dataset, if any
     checkpoint: Checkpoint
     share: Share  # of each process
     processes: int
@@ -49,7 +49,7 @@ class TuningRun:
         step, cores = FeaturesStep(workspace, plan.stream), plan.share.cores
         self.examples = Examples(step, plan.training, cores)
         self.held_out = Examples(step, plan.held_out, cores)
-        self.schedule = _transfer(plan, self.examples) if plan.start else plan.schedule
+        self.schedule = plan.schedule if plan.start is None else _transfer(plan, self.examples)
         self.runtime: Runtime = workspace.runtime(plan.settings.tuning.precision)
         self.part = workspace.batch_size(self.runtime, on_cpu=16, of_clips=bool(step.network.clip))
 
@@ -57,7 +57,7 @@ class TuningRun:
         torch.manual_seed(plan.settings.seed)
         classes = 1 + max(label for _, label in plan.training)
         network = Classifying(step.load(), classes, self.schedule.dropout)
-        network.overlay(plan.start)
+        network.overlay(plan.start or {})
         self.descent = Descent(network, self.schedule, self.runtime, plan.settings.seed)
         self.curves: dict[str, list[float]] = {}
         self.figures: list[tuple[float, float]] = []  # of each step since the last point
@@ -86,7 +86,12 @@ class TuningRun:
         with closing(self.examples.batches(parts, readers)) as batches:
             while self.done < steps:
                 batch = islice(batches, len(offsets))
-                self.figures.append(self.descent.step(self.done, batch, len(offsets)))
+                try:
+                    self.figures.append(self.descent.step(self.done, batch, len(offsets)))
+                except torch.OutOfMemoryError:
+                    raise MemoryError(
+                        f"{self.part} examples at once. Lower run.batch_size"
+                    ) from None
                 self.done += 1
                 if self.done * _POINTS % steps < _POINTS and not self.descent.rank:
                     self._add_point()

@@ -50,6 +50,8 @@ class Descent:
             weight_decay=_WEIGHT_DECAY,
             fused=True,
         )
+        for weights in self.weights.values():  # else a first step that overflows leaves it unset
+            self.optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
         self.scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
         self.shared: nn.parallel.DistributedDataParallel | None = None
         self.rank, self.processes = 0, 1
@@ -102,19 +104,19 @@ class Descent:
         )
 
     def state(self) -> dict[str, Arrays]:
-        kept = {name: self.optimizer.state[each] for name, each in self.weights.items()}
         return {
             "weights": to_arrays(self.weights),
-            "momentum": to_arrays({n: s["momentum_buffer"] for n, s in kept.items() if s}),
+            "momentum": to_arrays({name: self._momentum(name) for name in self.weights}),
             "scaler": {name: np.array(value) for name, value in self.scaler.state_dict().items()},
         }
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
         self.network.overlay(state["weights"])
-        for name, momentum in to_tensors(state.get("momentum", {})).items():
-            weights = self.weights[name]
-            self.optimizer.state[weights]["momentum_buffer"] = torch.empty_like(weights).copy_(
-                momentum
-            )
+        for name, momentum in to_tensors(state["momentum"]).items():
+            self._momentum(name).copy_(momentum)
         if scaler := state.get("scaler"):
             self.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+
+    def _momentum(self, name: str) -> torch.Tensor:
+        momentum: torch.Tensor = self.optimizer.state[self.weights[name]]["momentum_buffer"]
+        return momentum

@@ -99,6 +99,15 @@ def test_mixed_precision_takes_nearly_the_same_steps(network, device, precision)
     assert 0 < error < 0.05 * (exact.last.weight - start).norm()
 
 
+def test_a_first_step_that_overflows_in_fp16_changes_nothing(network):
+    before = deepcopy(network.state_dict())
+    descent = Descent(network, SCHEDULE, choose_runtime("cpu", "fp16", cores=1), 0)
+    descent.scaler = torch.GradScaler("cpu", init_scale=1e30)
+    take(descent, [0])
+    torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
+    assert not any(momentum.any() for momentum in descent.state()["momentum"].values())
+
+
 def test_divergence_is_an_error(network):
     inputs, labels = batch(0)
     with pytest.raises(Depth2ActionError, match="diverged"):

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -51,6 +52,16 @@ def test_a_joint_model_predicts_the_runs_scores_and_says_what_depth_adds(mixed):
     assert gain["accuracy_without"] + gain["gain"] == results["accuracy"]
     assert "Depth adds" in run.stdout
     assert list(results["streams"]["tracks"]) == ["early"]
+
+
+def test_a_joint_svm_is_never_left_on_encodings_of_an_older_codebook(mixed, copy):
+    with h5py.File(next(copy.work.glob("codebooks/depth-*.h5")), "r+") as file:
+        file["centers"][...] = file["centers"][()][::-1]  # the same centres, as if fitted again
+    for folder in "joint", "results":
+        shutil.rmtree(copy.work / folder)
+    np.testing.assert_allclose(
+        scores_of(copy.luigi(overrides=MIXED)), scores_of(mixed[1]), atol=5e-3
+    )
 
 
 def test_flow_is_stored_in_pixels_and_can_be_drawn(mixed, tmp_path):
@@ -111,6 +122,9 @@ def test_the_papers_tables_reuse_a_run_and_label_what_differs(copy):
     assert fused["gain"]["gain"] == fused["accuracy"] - rgb["accuracy"]
     assert "Paper: HMDB51" in (results_folder(run) / "tables.html").read_text()
     assert (results_folder(run) / "figure4b.png").exists()
+    listed = copy.command("clean", "--superseded", *copy.flags(options)).stdout
+    assert "joint" in listed
+    assert "features/" not in listed
 
 
 def test_warping_reads_the_flow_and_a_long_video_is_averaged_across_its_chunks(tmp_path):

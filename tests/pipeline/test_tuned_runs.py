@@ -1,13 +1,14 @@
 """Fine-tuning, as a user runs it."""
 
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
 from configs.errors import Depth2ActionError
-from pipeline import FineTune, Recognizer
+from pipeline import FineTune, Recognizer, RunDataset
 from storage.artifacts import read_arrays, read_attributes
 from tests.support import (
     TINY,
@@ -83,7 +84,7 @@ def test_a_killed_training_resumes_to_the_same_weights_and_renews_what_used_it(t
     process.communicate()
     assert 0 < read_attributes(checkpoint)["percent"] < 100
     before = untuned.stamps()
-    untuned.luigi(overrides=TUNED)
+    untuned.luigi(overrides=f"{TUNED} fusion.descriptors=joint codebook.neighbors=4")
     assert not checkpoint.exists()
     np.testing.assert_equal(weights_of(untuned), weights_of(tuned[0]))
     assert {"features", "scores", "codebooks"} <= untuned.written_since(before).keys()
@@ -95,17 +96,29 @@ def test_two_processes_train_the_network_that_one_does(tuned, untuned):
         np.testing.assert_allclose(weights_of(untuned)[name], expected, atol=1e-4, err_msg=name)
 
 
-def test_it_starts_from_another_datasets_network_and_never_from_its_own(tuned, tmp_path):
+def test_it_starts_from_another_datasets_network_and_never_one_that_saw_a_test_video(
+    tuned, tmp_path
+):
     start = f"{TUNED} tuning.start_from={results_folder(tuned[1])}"
-    assert "these same videos" in tuned[0].luigi("FineTune", overrides=start, ok=False).stderr
     other = Project(tmp_path)
     make_clips(other.clips, first_seed=100)
+    seen = Path(shutil.copy(tuned[0].clips / "train/bar/bar0.avi", other.clips / "test/bar"))
+    assert "test/bar/bar0.avi" in other.luigi("FineTune", overrides=start, ok=False).stderr
+    seen.unlink()
     other.luigi("FineTune", overrides=start)
     with h5py.File(next(other.work.glob("tuned/*.h5"))) as file:
         assert file.attrs["steps"] == 11  # one pass over the 6 x 7 frames not held out, in fours
     ours, theirs = weights_of(other), weights_of(tuned[0])
     for name in ours:
         assert np.allclose(ours[name], theirs[name], atol=1e-4) != name.startswith("last")
+
+
+def test_tuned_and_frozen_streams_share_their_earlier_stages(project):
+    overrides = f"{TINY} streams.depth-temporal.tuned=true"
+    parts = RunDataset(dataset=project.clips, work_dir=project.work, set=overrides).walk(
+        unfinished_only=True
+    )
+    assert sum(part.remaining() for part in parts if part.folder == "depth") == 8
 
 
 def test_a_schedule_of_days_says_so_at_the_start(project):

@@ -35,6 +35,7 @@ def test_a_file_as_users_save_it_reads_alike(tmp_path, text):
         ),
         ("video,run,walk fast\na,1,\nb,1,2\n", "line 2: '' is not a score"),
         ("video,split,run,walk fast\na,test,1,2\n", "the split is 'test'"),
+        ("video,split,run,walk fast\na,0,1,2\n", "not a number from 1 up"),
         ("a,1,2\n", "needs a header"),
     ],
 )
