@@ -28,7 +28,7 @@ Source = Literal[
     "depth", "mdmm", "difference", "moments", "motion-views", "pose-views", "rgb", "flow"
 ]
 Normalization = Literal["stdn", "blended", "none", "intra-frame", "uniform", "gaussian", "warp"]
-Rule = Literal["fc6", "conv5", "early", "late", "end-to-end", "joint"]
+Rule = Literal["fc6", "conv5", "early", "late", "end-to-end"]
 TableRows = Literal["unnormalized", "difference", "depth-c3d", "rgb", "flow", "rgb-c3d", "idt"]
 Variant = Literal["prnn", "no-refining", "no-pretraining", "vanilla"]
 RefiningTarget = Literal["switched", "masked"]

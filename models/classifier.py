@@ -1,4 +1,4 @@
-"""A stream's classifier under each way of fusing its descriptors, and one over several streams."""
+"""A stream's classifier under each way of fusing its descriptors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from models.svm import Mapper, combine, gram_matrix, solve_least_squares, solve_
 
 RULES: tuple[Rule, ...] = ("fc6", "conv5", "early", "late")
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
-_KINDS_IN = {"fisher": 5}  # the descriptors that are several joined
 
 Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, or fisher alone, with a row a video
 
@@ -108,29 +107,3 @@ def train_classifier(
         arrays["late/weights"] = fit_mixture(parts, problem.labels[problem.scored])
         held_out["late"] = mix(parts, arrays["late/weights"])
     return Classifier(arrays), held_out
-
-
-def train_jointly(
-    streams: Mapping[str, Descriptors], problem: Problem
-) -> tuple[dict[str, Classifier], np.ndarray]:
-    """One SVM, in which every kind of descriptor counts the same, and its out-of-fold results.
-
-    It comes back as a part for each stream. `fuse_streams` with weights of 1 adds them up again.
-    """
-    total = sum(_KINDS_IN.get(name, 1) for each in streams.values() for name in each)
-
-    def share(name: str) -> float:
-        return 2 * _KINDS_IN.get(name, 1) / total  # as long as one stream's, so the same C suits
-
-    gram = np.zeros((len(problem.labels),) * 2, np.float32)
-    for name, rows in (item for each in streams.values() for item in each.items()):
-        gram += share(name) * gram_matrix(rows)
-    coefficients, sharpness, held_out = problem.fit(gram)
-    shared = {"joint/bias": coefficients.sum(axis=0) / len(streams), "joint/sharpness": sharpness}
-    return {
-        stream: Classifier(
-            shared
-            | {f"joint/{n}": share(n) * combine(rows, coefficients) for n, rows in each.items()}
-        )
-        for stream, each in streams.items()
-    }, held_out

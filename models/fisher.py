@@ -90,5 +90,7 @@ class FisherCodebook:
         return hashlib.sha256(centers).hexdigest()[:16]
 
     def describe(self, features: Mapping[str, np.ndarray], neighbors: int) -> dict[str, np.ndarray]:
+        """A video with no tracks gets a direction of its own. Zeros would fix the SVM's bias."""
         parts = [self.mixtures[k].fisher_vector(features[k]) for k in sorted(self.mixtures)]
-        return {"fisher": to_half(unit(np.concatenate(parts)))}
+        joined = np.concatenate(parts)
+        return {"fisher": to_half(unit(joined + (not joined.any())))}

@@ -28,7 +28,6 @@ from tasks.features import ExtractFeatures
 from tasks.fine_tune import FineTune
 from tasks.flow import ComputeFlow
 from tasks.frames import ExtractFrames
-from tasks.joint import TrainJointSvm
 from tasks.motion import ComputeMotionMaps
 from tasks.normalize import NormalizeDepth
 from tasks.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
@@ -62,7 +61,6 @@ __all__ = [
     "ReproducePaper",
     "RunDataset",
     "TrainDepth",
-    "TrainJointSvm",
     "TrainSvm",
     "differences",
     "estimate_depth",

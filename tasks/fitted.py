@@ -1,4 +1,4 @@
-"""The stages that make one artifact for each split, and most of them for each stream too."""
+"""The stages that make one artifact for each split and stream."""
 
 from collections.abc import Callable
 from typing import ClassVar, Self
@@ -12,26 +12,14 @@ from tasks.progress import say
 from tasks.stage import Needs, S
 
 
-class OneFit(SplitStage):
+class FittedStage(SplitStage):
+    stream = luigi.OptionalParameter(default=None, description="only this stream")
+
     unit = "fit"
     needs: ClassVar[Needs] = "fit"
 
     def fit(self) -> None:
         raise NotImplementedError
-
-    def work(self, advance: Callable[[], None]) -> None:
-        from threadpoolctl import threadpool_limits
-
-        if self.path.exists():
-            say(f"{self.path} is damaged: rebuilding it")
-        cores = self.job.workspace.share.cores
-        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(cores):
-            self.fit()
-        advance()
-
-
-class FittedStage(OneFit):
-    stream = luigi.OptionalParameter(default=None, description="only this stream")
 
     def streams(self) -> list[str]:
         return list(self.job.settings.streams)
@@ -49,3 +37,13 @@ class FittedStage(OneFit):
     @property
     def definition(self) -> Stream:
         return self.job.settings.streams[str(self.stream)]
+
+    def work(self, advance: Callable[[], None]) -> None:
+        from threadpoolctl import threadpool_limits
+
+        if self.path.exists():
+            say(f"{self.path} is damaged: rebuilding it")
+        cores = self.job.workspace.share.cores
+        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(cores):
+            self.fit()
+        advance()

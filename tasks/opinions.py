@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs.settings import Rule
-from models.classifier import RULES, Classifier, Descriptors
+from models.classifier import RULES, Classifier
 from models.fusion import fit_sharpness, fit_stream_weights, fuse_streams, softmax, spread
 from storage.scores import read_scores
 from tasks.encode import EncodeVideos
 from tasks.fine_tune import FineTune
-from tasks.joint import TrainJointSvm, joined_sets
 from tasks.stage import Stage
 from tasks.stream_step import Encoder
 from tasks.svm import TrainSvm
@@ -42,42 +41,31 @@ class Opinions:
         self.classes = sorted({video.label for video in task.job.usable(task.job.videos)})
         self.truth = np.array([self.classes.index(video.label) for video in self.videos])
         self.encoders: dict[str, Encoder] = {}
-        self.classifiers: dict[str, Classifier] = {}  # under `joint`, a fused stream's part of it
-        self._descriptors: dict[str, Descriptors] = {}
+        self.classifiers: dict[str, Classifier] = {}
         self.of: dict[str, dict[Rule, Opinion]] = {n: self._read(n, s) for n, s in svms.items()}
-        joint = task.spawn(TrainJointSvm, split=number)
-        self._joint = {names: self._join(joint, names) for names in joined_sets(settings)[::-1]}
         for name, file in settings.fusion.scores.items():
             self.of[name] = {"early": self._from_file(file, number)}
 
     def rules(self, names: Sequence[str]) -> list[Rule]:
         """Those that any of them has. End-to-end takes a fine-tuned network for every stream."""
-        own = self._own(names)
+        own = [self.of[name] for name in names if name in self.classifiers]
         rules = [rule for rule in RULES if any(rule in self.of[name] for name in names)]
-        if own and all("end-to-end" in self.of[name] for name in own):
-            rules.append("end-to-end")
-        return [*rules, "joint"] if own in self._joint else rules
+        return (
+            [*rules, "end-to-end"] if own and all("end-to-end" in each for each in own) else rules
+        )
 
     def weights(self, names: Sequence[str], rule: Rule) -> dict[str, float]:
-        voices = self._voices(names, rule)
-        weights = zip(voices, self._fit(list(voices.values())).tolist(), strict=True)
-        return {name: weight for members, weight in weights for name in members}
+        return dict(zip(names, self._fit(self._voices(names, rule)).tolist(), strict=True))
 
     def fuse(self, names: Sequence[str], rule: Rule) -> np.ndarray:
         """(test videos, all classes)."""
-        voices = list(self._voices(names, rule).values())
+        voices = self._voices(names, rule)
         fused = fuse_streams([each.test for each in voices], self._fit(voices))
         return spread(fused, self.known, self.classes)
 
-    def _own(self, names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(name for name in names if name in self.classifiers)
-
-    def _voices(self, names: Sequence[str], rule: Rule) -> dict[tuple[str, ...], Opinion]:
+    def _voices(self, names: Sequence[str], rule: Rule) -> list[Opinion]:
         """Trajectories and outside scores have one opinion, which serves under every rule."""
-        joined = self._own(names) if rule == "joint" else ()
-        voices = {joined: self._joint[joined]} if joined else {}
-        rest = [name for name in names if name not in joined]
-        return voices | {(name,): self.of[name].get(rule, self.of[name]["early"]) for name in rest}
+        return [self.of[name].get(rule, self.of[name]["early"]) for name in names]
 
     def _fit(self, voices: Sequence[Opinion]) -> np.ndarray:
         """On the videos that all have held out. One that has none gets the others' mean weight."""
@@ -95,7 +83,7 @@ class Opinions:
         encodings = svm.sibling(EncodeVideos)
         self.encoders[name] = encodings.encoder(encodings, svm)
         self.classifiers[name], held_out = svm.read()
-        descriptors = self._descriptors[name] = encodings.read(self.videos)
+        descriptors = encodings.read(self.videos)
         opinions = {
             rule: Opinion(self.classifiers[name].probabilities(descriptors, rule), rows)
             for rule, rows in held_out.items()
@@ -108,12 +96,6 @@ class Opinions:
                 {n: by_file[v.file] for n, v in enumerate(self.training) if v in unseen},
             )
         return opinions
-
-    def _join(self, joint: TrainJointSvm, names: tuple[str, ...]) -> Opinion:
-        parts, held_out = joint.read(names)
-        self.classifiers |= parts
-        each = [part.probabilities(self._descriptors[n], "joint") for n, part in parts.items()]
-        return Opinion(fuse_streams(each, np.ones(len(each))), held_out)
 
     def _from_file(self, file: str, number: int) -> Opinion:
         """Its scores of training videos, if it has them all, are taken to be out-of-fold."""

@@ -27,7 +27,6 @@ STAGE_FOLDERS = (
     "codebooks",
     "encodings",
     "svms",
-    "joint",
     "pretrained",
     "learned",
     "refined",

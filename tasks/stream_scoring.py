@@ -5,7 +5,6 @@ from typing import Any
 from tasks.codebook import FitCodebook
 from tasks.encode import EncodeVideos
 from tasks.fine_tune import FineTune
-from tasks.joint import TrainJointSvm
 from tasks.model_file import SplitModel, StreamModel
 from tasks.opinions import Opinions
 from tasks.results import Scored, accuracy_of
@@ -19,7 +18,7 @@ def trained(task: Stage) -> list[Stage]:
 
 
 def inputs(task: Stage) -> list[Stage]:
-    stages = FineTune, ClassifyVideos, FitCodebook, EncodeVideos, TrainSvm, TrainJointSvm
+    stages = FineTune, ClassifyVideos, FitCodebook, EncodeVideos, TrainSvm
     return [task.spawn(stage) for stage in stages]
 
 

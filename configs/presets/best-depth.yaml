@@ -1,6 +1,6 @@
-# The best that we found from depth alone: its trajectories and its shapes, in one SVM.
+# The best that we found from depth alone: the paper's two streams, and trajectories on the depth.
 depth: {model: builtin}
 streams:
-  depth-tracks: {source: depth, network: idt}
   depth-spatial: {source: depth, network: resnet18}
-fusion: {descriptors: joint}
+  depth-temporal: {source: mdmm, network: resnet18}
+  depth-tracks: {source: depth, network: idt}

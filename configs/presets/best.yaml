@@ -1,8 +1,8 @@
-# best-depth's streams, with appearance and motion from RGB, in one SVM.
+# The streams of best-depth, with appearance and motion from RGB.
 depth: {model: builtin}
 streams:
-  depth-tracks: {source: depth, network: idt}
   depth-spatial: {source: depth, network: resnet18}
-  rgb-tracks: {source: rgb, network: idt}
+  depth-temporal: {source: mdmm, network: resnet18}
+  depth-tracks: {source: depth, network: idt}
   rgb-spatial: {source: rgb, network: dinov2}
-fusion: {descriptors: joint}
+  rgb-tracks: {source: rgb, network: idt}

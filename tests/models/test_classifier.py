@@ -6,7 +6,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
 from configs.settings import Svm
-from models.classifier import RULES, Problem, train_classifier, train_jointly
+from models.classifier import RULES, Problem, train_classifier
 from models.encoding import unit
 from models.folds import assign_folds, join_groups
 from models.fusion import fit_mixture, fit_sharpness, fit_stream_weights, fuse_streams, softmax
@@ -83,21 +83,6 @@ def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor(
         accuracy = np.mean(probabilities.argmax(1) == labels[300:])
         assert probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.1)
         assert rule == "fc6" or accuracy > 0.5
-
-
-def test_the_parts_of_a_joint_svm_add_up_to_one_svm_on_all_descriptors():
-    rng = np.random.default_rng(0)
-    rows, labels = blobs(rng, 3, 90, 60)
-    fc6, conv5, fisher = (unit(part) for part in np.split(rows, 3, axis=1))
-    streams = {"a": {"fc6": fc6, "conv5": conv5}, "b": {"fisher": fisher}}
-    problem = Problem(labels, np.arange(90) % 3, Svm(loss="squares"))
-    parts, held_out = train_jointly(streams, problem)
-    joined = {"all": np.hstack([fc6, conv5, 5**0.5 * fisher]) * (2 / 7) ** 0.5}
-    whole, expected = train_classifier(joined, problem)
-    each = [parts[name].probabilities(streams[name], "joint") for name in streams]
-    ours = fuse_streams(each, np.ones(2))
-    np.testing.assert_allclose(ours, whole.probabilities(joined, "early"), atol=1e-3)
-    np.testing.assert_allclose(held_out, expected["early"], atol=1e-3)
 
 
 def test_videos_that_a_network_was_tuned_on_do_not_calibrate():

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from models.fisher import fit_mixture_model
+from models.fisher import FisherCodebook, fit_mixture_model
 from models.trajectories import WIDTHS, sample_tracks, track
 
 
@@ -88,4 +88,5 @@ def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
     np.testing.assert_allclose(
         mixture.fisher_vector(some), roots / np.linalg.norm(roots), atol=2e-3
     )
-    assert not mixture.fisher_vector(rows[:0]).any()
+    empty = FisherCodebook({"hog": mixture}).describe({"hog": rows[:0]}, 0)["fisher"]
+    np.testing.assert_allclose(empty, 12**-0.5, rtol=1e-3)

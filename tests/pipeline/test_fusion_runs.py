@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 
@@ -23,8 +22,7 @@ from tests.support import (
 SMALL = "trajectories.gaussians=4 depth.precision=fp32 features.precision=fp32"
 MIXED = (
     f"{SMALL} streams=null streams.depth={{source: depth, network: resnet18}} "
-    "streams.tracks={source: rgb, network: idt} streams.flow={source: flow, network: resnet18} "
-    "fusion.descriptors=joint"
+    "streams.tracks={source: rgb, network: idt} streams.flow={source: flow, network: resnet18}"
 )
 
 
@@ -41,7 +39,7 @@ def copy(mixed, tmp_path):
     return Project(tmp_path / "copy")
 
 
-def test_a_joint_model_predicts_the_runs_scores_and_says_what_depth_adds(mixed):
+def test_a_mixed_model_predicts_the_runs_scores_and_says_what_depth_adds(mixed):
     project, run = mixed
     recognizer, video = Recognizer.load(results_folder(run)), project.clips / "test/bar/bar3.avi"
     found = list(recognizer.predict(video).probabilities.values())
@@ -52,16 +50,6 @@ def test_a_joint_model_predicts_the_runs_scores_and_says_what_depth_adds(mixed):
     assert gain["accuracy_without"] + gain["gain"] == results["accuracy"]
     assert "Depth adds" in run.stdout
     assert list(results["streams"]["tracks"]) == ["early"]
-
-
-def test_a_joint_svm_is_never_left_on_encodings_of_an_older_codebook(mixed, copy):
-    with h5py.File(next(copy.work.glob("codebooks/depth-*.h5")), "r+") as file:
-        file["centers"][...] = file["centers"][()][::-1]  # the same centres, as if fitted again
-    for folder in "joint", "results":
-        shutil.rmtree(copy.work / folder)
-    np.testing.assert_allclose(
-        scores_of(copy.luigi(overrides=MIXED)), scores_of(mixed[1]), atol=5e-3
-    )
 
 
 def test_flow_is_stored_in_pixels_and_can_be_drawn(mixed, tmp_path):
@@ -123,8 +111,7 @@ def test_the_papers_tables_reuse_a_run_and_label_what_differs(copy):
     assert "Paper: HMDB51" in (results_folder(run) / "tables.html").read_text()
     assert (results_folder(run) / "figure4b.png").exists()
     listed = copy.command("clean", "--superseded", *copy.flags(options)).stdout
-    assert "joint" in listed
-    assert "features/" not in listed
+    assert "Nothing to delete" in listed
 
 
 def test_warping_reads_the_flow_and_a_long_video_is_averaged_across_its_chunks(tmp_path):

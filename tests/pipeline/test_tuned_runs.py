@@ -84,7 +84,7 @@ def test_a_killed_training_resumes_to_the_same_weights_and_renews_what_used_it(t
     process.communicate()
     assert 0 < read_attributes(checkpoint)["percent"] < 100
     before = untuned.stamps()
-    untuned.luigi(overrides=f"{TUNED} fusion.descriptors=joint codebook.neighbors=4")
+    untuned.luigi(overrides=f"{TUNED} codebook.neighbors=4")
     assert not checkpoint.exists()
     np.testing.assert_equal(weights_of(untuned), weights_of(tuned[0]))
     assert {"features", "scores", "codebooks"} <= untuned.written_since(before).keys()
