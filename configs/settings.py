@@ -108,6 +108,7 @@ class Features(Section):
 class Trajectories(Section):
     most: int = Field(default=4000, ge=100, le=1_000_000)
     gaussians: int = Field(default=256, ge=1, le=1024)
+    place_weight: float = Field(default=0, ge=0, le=100)
 
 
 class Stream(Section):
@@ -115,6 +116,7 @@ class Stream(Section):
     network: str = "vgg16"
     tuned: bool = False
     stdn: Normalization | None = None  # in place of stdn.method
+    frames: int | None = Field(default=None, ge=1, le=1024)  # and of features.frames or clips
 
     @property
     def sees_depth(self) -> bool:

@@ -12,6 +12,18 @@ from models.halves import to_half, widen
 
 _EM_STEPS = 12
 _LEAST_VARIANCE = 0.01  # of whitened points
+_PLACE = 3  # a track's column, row and time
+
+
+def with_places(tracks: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each descriptor, followed by where and when its track lies among the video's others."""
+    places = np.column_stack([widen(tracks["points"]).mean(axis=1), tracks["ends"]])
+    if len(places):
+        places -= places.mean(axis=0)
+        across, down, in_time = places.var(axis=0)
+        places /= 1 + np.sqrt([(across + down) / 2] * 2 + [in_time])
+    kinds = (name for name in tracks if name not in ("points", "ends"))
+    return {kind: np.hstack([widen(tracks[kind]), places], dtype=np.float32) for kind in kinds}
 
 
 @dataclass(frozen=True)
@@ -43,16 +55,28 @@ class Mixture:
         return unit(signed_root(gradients / np.sqrt(self.weights)[:, None]).ravel())
 
 
-def fit_mixture_model(rows: np.ndarray, gaussians: int, seed: int) -> Mixture:
-    """By EM, from random rows. With few rows there are fewer Gaussians, twenty rows to each."""
+def fit_mixture_model(
+    rows: np.ndarray, gaussians: int, seed: int, place_weight: float = 0
+) -> Mixture:
+    """By EM, from random rows. With few rows there are fewer Gaussians, twenty rows to each.
+
+    The rows end with their places, which pass the PCA by, with `place_weight`.
+    """
+    from scipy.linalg import block_diag
     from threadpoolctl import threadpool_limits
 
+    rows = widen(rows)
     with threadpool_limits(1):  # as for k-means: the same on any number of cores
-        return _fit(widen(rows), gaussians, seed)
+        mean, projection = whitened_pca(rows[:, :-_PLACE], (rows.shape[1] - _PLACE) // 2)
+        passing = np.eye(_PLACE, _PLACE if place_weight else 0, dtype=np.float32) * place_weight
+        return _fit(
+            rows, np.pad(mean, (0, _PLACE)), block_diag(projection, passing), gaussians, seed
+        )
 
 
-def _fit(rows: np.ndarray, gaussians: int, seed: int) -> Mixture:
-    mean, projection = whitened_pca(rows, rows.shape[1] // 2)
+def _fit(
+    rows: np.ndarray, mean: np.ndarray, projection: np.ndarray, gaussians: int, seed: int
+) -> Mixture:
     points = (rows - mean) @ projection
     count = min(gaussians, max(len(points) // 20, 1))
     centers = points[np.random.default_rng(seed).permutation(len(points))[:count]]
@@ -91,6 +115,7 @@ class FisherCodebook:
 
     def describe(self, features: Mapping[str, np.ndarray], neighbors: int) -> dict[str, np.ndarray]:
         """A video with no tracks gets a direction of its own. Zeros would fix the SVM's bias."""
-        parts = [self.mixtures[k].fisher_vector(features[k]) for k in sorted(self.mixtures)]
+        rows = with_places(features)
+        parts = [self.mixtures[k].fisher_vector(rows[k]) for k in sorted(self.mixtures)]
         joined = np.concatenate(parts)
         return {"fisher": to_half(unit(joined + (not joined.any())))}

@@ -9,7 +9,7 @@ import numpy as np
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from models.encoding import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
-from models.fisher import FisherCodebook, Mixture, fit_mixture_model
+from models.fisher import FisherCodebook, Mixture, fit_mixture_model, with_places
 from models.halves import to_half, widen
 from storage.artifacts import read_arrays, read_attributes, read_random_rows
 from tasks.after_features import FeatureStage
@@ -45,7 +45,9 @@ class FitCodebook(FeatureStage):
         settings = self.job.settings
         options = settings.codebook.model_dump(exclude={"neighbors"})
         if self.reads.encoder is FisherCodebook:
-            options = {"samples": options["samples"], "gaussians": settings.trajectories.gaussians}
+            options = settings.trajectories.model_dump(exclude={"most"}) | {
+                "samples": options["samples"]
+            }
         return options | {"seed": settings.seed}
 
     def depends_on(self) -> object:
@@ -76,23 +78,26 @@ class FitCodebook(FeatureStage):
         return fit_codebook(sample, settings.codebook, settings.seed)
 
     def _fit_fisher(self) -> FisherCodebook:
-        kinds, settings = self.reads.datasets, self.job.settings
+        datasets, options = self.reads.datasets, self.job.settings.trajectories
 
         def draw(file: Path, count: int, rng: np.random.Generator) -> Arrays:
-            tracks = read_arrays(file, *kinds)
-            chosen = rng.permutation(len(tracks[kinds[0]]))[:count]
+            tracks = with_places(read_arrays(file, *datasets))
+            chosen = rng.permutation(len(tracks["hog"]))[:count]
             return {kind: rows[chosen] for kind, rows in tracks.items()}
 
         def fit(kind: str) -> Mixture:
             rows = np.concatenate([tracks[kind] for tracks in drawn])
-            return fit_mixture_model(rows, settings.trajectories.gaussians, settings.seed)
+            return fit_mixture_model(
+                rows, options.gaussians, self.job.settings.seed, options.place_weight
+            )
 
         drawn = self._from_videos(draw)
-        if sum(len(tracks[kinds[0]]) for tracks in drawn) < 2:
+        if sum(len(tracks["hog"]) for tracks in drawn) < 2:
             raise Depth2ActionError(
                 f"{self.stream} found nothing that moves in the training videos of split "
                 f"{self.split}. Leave that stream out."
             )
+        kinds = list(drawn[0])
         mixtures = on_cores(fit, kinds, self.job.workspace.share.cores)
         return FisherCodebook(dict(zip(kinds, mixtures, strict=True)))
 

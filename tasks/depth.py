@@ -63,12 +63,15 @@ class DepthStep(Step):
 
     def _forward(self, frames: "Tensor") -> tuple["Tensor", ...]:
         """Depth and, for a passenger, fc6 and conv5."""
+        from models.depth.builtin import WIDTH
         from models.networks.dinov2 import token_features
 
         features: list[Tensor] = []
         options: dict[str, Any] = {"size": self.size, "map_size": self.settings.depth.map_size}
         if self.passenger:
-            options["watch"] = lambda *seen: features.extend(token_features(*seen))
+            options["watch"] = lambda tokens, images: features.extend(
+                token_features(tokens[..., -WIDTH:], images)
+            )
         return self.estimator.estimate(frames, **options), *features
 
     def estimate(

@@ -83,7 +83,7 @@ class FeaturesStep(StreamStep):
 
     def wanted_rows(self, video: Video) -> list[int]:
         """Those that `sample` would take, of a source whose rows are images."""
-        return evenly_spaced(self.rows(video), self.settings.features.frames)
+        return evenly_spaced(self.rows(video), self.feed.most)
 
     def activations(
         self, samples: Iterable[tuple[Tag, np.ndarray]]
@@ -124,9 +124,8 @@ class FeaturesStep(StreamStep):
 
     def expected_bytes(self, header: "Header") -> float:
         rows = header.stored_frames(self.settings.frames) / self.maps.frames_per_row(self.settings)
-        options, is_dense = self.settings.features, self.network.clip or self.network.patch
-        inputs = min(max(rows, 1), options.clips if self.network.clip else options.frames)
-        return (35_000 if is_dense else 14_000) * inputs
+        is_dense = self.network.clip or self.network.patch
+        return (35_000 if is_dense else 14_000) * min(max(rows, 1), self.feed.most)
 
 
 def stream_step(workspace: Workspace, stream: Stream) -> StreamStep:

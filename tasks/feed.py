@@ -24,10 +24,13 @@ class Feed:
     source: Source
     network: NetworkEntry
     settings: Settings
+    most: int  # inputs of a video
 
     @classmethod
     def of(cls, stream: Stream, settings: Settings) -> Self:
-        return cls(SOURCES[stream.source], find_network(stream.network), settings)
+        network, options = find_network(stream.network), settings.features
+        most = stream.frames or (options.clips if network.clip else options.frames)
+        return cls(SOURCES[stream.source], network, settings, most)
 
     @property
     def length(self) -> int:
@@ -47,7 +50,7 @@ class Feed:
     def options(self) -> dict[str, object]:
         """And those that decide how many a video has."""
         name = "clips" if self.network.clip else "frames"
-        count = {} if self.source.project else self.settings.features.model_dump(include={name})
+        count = {} if self.source.project else {name: self.most}
         return count | self.shaping
 
     def sample(self, rows: range, read: Read, most: int | None = None) -> Sample:
@@ -55,9 +58,9 @@ class Feed:
         if self.source.project:
             pictures = self.source.project(np.stack([*read(evenly_spaced(rows, _MOST_PROJECTED))]))
             return [rows[len(rows) // 2]] * len(pictures), pictures
+        most = min(most or self.most, _MOST_ROWS // self.length)
         if clip := self.network.clip:
-            most = min(most or self.settings.features.clips, max(2 * len(rows) // clip - 1, 1))
-        most = min(most or self.settings.features.frames, _MOST_ROWS // self.length)
+            most = min(most, max(2 * len(rows) // clip - 1, 1))
         runs = evenly_spaced_runs(rows, most, self.length, self.gap)
         return [run[len(run) // 2] for run in runs], self._inputs(runs, read)
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 DINOV2 = HubWeights("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
+DINOV2_BASE = HubWeights("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415")
 VGG16 = HubWeights("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
 RESNET18 = HubWeights("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 
@@ -89,6 +90,7 @@ NETWORKS = {
     "resnet18": NetworkEntry((RESNET18,), _load_resnet18, size=224, gigaflops=3.6),
     "resnet18-early": NetworkEntry((RESNET18,), _load_early_resnet18, size=128),
     "dinov2": NetworkEntry((DINOV2,), _load_dinov2, size=196, gigaflops=9, patch=14),
+    "dinov2-base": NetworkEntry((DINOV2_BASE,), _load_dinov2, size=196, gigaflops=35, patch=14),
     "c3d": NetworkEntry(None, _load_c3d, size=112, gigaflops=77, clip=16),
     "c3d-vgg16": NetworkEntry((VGG16,), _load_inflated_c3d, size=112, gigaflops=77, clip=16),
     "hog": NetworkEntry((), _load_hog, size=96),

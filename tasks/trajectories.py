@@ -21,7 +21,7 @@ _FOR_RANGE = 16  # depth maps
 
 class TrajectoryStep(StreamStep, LightStep):
     version = 1
-    datasets = ("shape", "hog", "hof", "mbhx", "mbhy")
+    datasets = ("shape", "hog", "hof", "mbhx", "mbhy", "points", "ends")
     encoder = FisherCodebook
 
     @property
@@ -35,7 +35,7 @@ class TrajectoryStep(StreamStep, LightStep):
         for window in windows:
             frames = self._grey_frames(video, self.rows(video, window))
             tracks = sample_tracks(track(frames), self.settings.trajectories.most)
-            yield tracks | {name: to_half(tracks[name]) for name in (*self.datasets, "points")}
+            yield {name: to_half(rows) for name, rows in tracks.items()} | {"ends": tracks["ends"]}
 
     def make(self, video: Video) -> None:
         (tracks,) = self.features(video, [None])

@@ -12,6 +12,8 @@ from storage.weights import local_weights
 from tasks.job import Job
 from tasks.stream_step import Arrays
 
+_ALIKE = {"source", "network", "tuned"}
+
 
 @dataclass(frozen=True)
 class Start:
@@ -42,7 +44,9 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
     except (DamagedArtifactError, KeyError):
         raise Depth2ActionError(f"tuning.start_from: {path} is not a run's model.h5") from None
     alike = [
-        n for n, each in streams.items() if each.model_copy(update={"stdn": stream.stdn}) == stream
+        n
+        for n, each in streams.items()
+        if each.model_dump(include=_ALIKE) == stream.model_dump(include=_ALIKE)
     ]
     if not alike:
         raise Depth2ActionError(
@@ -55,5 +59,5 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
             f"tuning.start_from: the networks in {path} were trained on test videos of this run: "
             f"{some(seen)}. Start from another dataset."
         )
-    name = max(alike, key=lambda name: streams[name] == stream)
+    name = max(alike, key=lambda name: streams[name].stdn == stream.stdn)
     return Start(path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity)

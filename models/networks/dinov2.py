@@ -1,4 +1,4 @@
-"""DINOv2 ViT-S/14 (Oquab et al., 2023).
+"""DINOv2 ViT-S/14 and ViT-B/14 (Oquab et al., 2023).
 
 Written out because importing transformers' version takes seconds in every worker process.
 """
@@ -11,37 +11,36 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 PATCH = 14
-WIDTH = 384
-_HEADS = 6
+_HEAD_WIDTH = 64
 _DEPTH = 12
 _TRAINED_GRID = 37
 
 
 class _Block(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
-        self.out = nn.Linear(WIDTH, WIDTH)
-        self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6)
-        self.fc1 = nn.Linear(WIDTH, 4 * WIDTH)
-        self.fc2 = nn.Linear(4 * WIDTH, WIDTH)
+        self.norm1 = nn.LayerNorm(width, eps=1e-6)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+        self.norm2 = nn.LayerNorm(width, eps=1e-6)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        qkv = self.qkv(self.norm1(tokens)).unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2])
         tokens = tokens + self.out(attended.transpose(1, 2).flatten(2))
         return torch.add(tokens, self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))))
 
 
 class Dinov2(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.patches = nn.Conv2d(3, WIDTH, PATCH, stride=PATCH)
-        self.class_token = nn.Parameter(torch.empty(1, 1, WIDTH))
-        self.positions = nn.Parameter(torch.empty(1, 1 + _TRAINED_GRID**2, WIDTH))
-        self.blocks = nn.ModuleList(_Block() for _ in range(_DEPTH))
-        self.norm = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.patches = nn.Conv2d(3, width, PATCH, stride=PATCH)
+        self.class_token = nn.Parameter(torch.empty(1, 1, width))
+        self.positions = nn.Parameter(torch.empty(1, 1 + _TRAINED_GRID**2, width))
+        self.blocks = nn.ModuleList(_Block(width) for _ in range(_DEPTH))
+        self.norm = nn.LayerNorm(width, eps=1e-6)
 
     def forward(self, images: Tensor, layers: tuple[int, ...]) -> Tensor:
         """The normalised tokens after `layers` (from 1), joined: (images, 1 + patches, width)."""
@@ -59,27 +58,26 @@ class Dinov2(nn.Module):
 
 
 class Dinov2Features(nn.Module):
-    width = WIDTH
-
     def __init__(self, backbone: Dinov2) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.width = backbone, backbone.patches.out_channels
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         return token_features(self.backbone(images, (_DEPTH,)), images)
 
 
 def token_features(tokens: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The last layer's class token, for fc6, and its patch tokens in 7x7 cells, for conv5."""
-    patches = tokens[:, 1:, -WIDTH:].unflatten(1, (images.shape[2] // PATCH, -1))
-    return tokens[:, 0, -WIDTH:], functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), 7)
+    """A layer's class token, for fc6, and its patch tokens in 7x7 cells, for conv5."""
+    patches = tokens[:, 1:].unflatten(1, (images.shape[2] // PATCH, -1))
+    return tokens[:, 0], functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), 7)
 
 
 def load_dinov2(folder: Path) -> Dinov2:
-    """Load the `facebook/dinov2-small` checkpoint in `folder`, strictly."""
+    """Load transformers' checkpoint in `folder`, strictly."""
+    state = _convert(load_file(folder / "model.safetensors"))
     with torch.device("meta"):
-        network = Dinov2()
-    network.load_state_dict(_convert(load_file(folder / "model.safetensors")), assign=True)
+        network = Dinov2(len(state["norm.bias"]))
+    network.load_state_dict(state, assign=True)
     return network.eval().requires_grad_(False)
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from models.fisher import FisherCodebook, fit_mixture_model
+from models.fisher import FisherCodebook, fit_mixture_model, with_places
 from models.trajectories import WIDTHS, sample_tracks, track
 
 
@@ -73,11 +73,11 @@ def test_short_tiny_and_blank_videos_are_tracked_and_long_ones_thinned():
 def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
     rng = np.random.default_rng(0)
     centers = rng.normal(0, 4, (3, 2))[rng.choice(3, 900, p=[0.5, 0.3, 0.2])]
-    rows = np.hstack([centers, 0 * centers]) + rng.normal(0, 0.2, (900, 4))
+    rows = np.pad(centers, ((0, 0), (0, 5))) + rng.normal(0, 0.2, (900, 7))  # the last 3 are places
     mixture = fit_mixture_model(rows, 3, 1)
     np.testing.assert_allclose(np.sort(mixture.weights), [0.2, 0.3, 0.5], atol=0.04)
 
-    some, deviations = rows[:40] + rng.normal(0, 0.3, (40, 4)), np.sqrt(mixture.variances)
+    some, deviations = rows[:40] + rng.normal(0, 0.3, (40, 7)), np.sqrt(mixture.variances)
     gradients = np.zeros((2, 3, 2))
     for point in (some - mixture.mean) @ mixture.projection:
         shares = mixture.weights * norm.pdf(point, mixture.centers, deviations).prod(axis=1)
@@ -88,5 +88,22 @@ def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
     np.testing.assert_allclose(
         mixture.fisher_vector(some), roots / np.linalg.norm(roots), atol=2e-3
     )
-    empty = FisherCodebook({"hog": mixture}).describe({"hog": rows[:0]}, 0)["fisher"]
+    none = {"hog": rows[:0, :4], "points": np.zeros((0, 16, 2)), "ends": np.zeros(0)}
+    empty = FisherCodebook({"hog": mixture}).describe(none, 0)["fisher"]
     np.testing.assert_allclose(empty, 12**-0.5, rtol=1e-3)
+
+
+def test_places_tell_what_moves_above_from_what_moves_below_wherever_the_two_are():
+    rng = np.random.default_rng(0)
+    kind = np.arange(400) % 2
+
+    def video(height_of_kind, shift):
+        points = rng.normal(0, 3, (400, 1, 2)) + (0, 60) * height_of_kind[:, None, None] + shift
+        hog = kind[:, None] + rng.normal(0, 0.1, (400, 2))
+        return {"hog": hog, "points": points, "ends": rng.integers(15, 40, 400)}
+
+    first, moved, swapped = video(kind, 0), video(kind, 90), video(1 - kind, 0)
+    rows = np.concatenate([with_places(each)["hog"] for each in (first, swapped)])
+    codebook = FisherCodebook({"hog": fit_mixture_model(rows, 2, 0, place_weight=1)})
+    first, moved, swapped = (codebook.describe(v, 0)["fisher"] for v in (first, moved, swapped))
+    assert first @ moved > 0.5 > 0 > first @ swapped
