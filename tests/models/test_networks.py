@@ -44,7 +44,7 @@ def vgg_batcher(runtime, batch_size):
 
 
 def run(batcher, images):
-    rows = [outputs for _, outputs in batcher.map(enumerate(stretch(images.numpy(), 224)))]
+    rows = [outputs for _, outputs in batcher.map(enumerate(stretch(images.numpy()[:, None], 224)))]
     return [np.stack(output) for output in zip(*rows, strict=True)]
 
 

@@ -202,4 +202,4 @@ def test_on_slurm_each_stage_and_round_is_one_array(sensor):
         seen.add((task := waiting.pop()).title)
         waiting += task.requires()
     again = {f"{stage}Prnn{round}" for stage in ("Learn", "Refine") for round in ("", " --round 2")}
-    assert seen == {"Evaluate", "ExtractFrames", "EstimateDepth", "PretrainPrnn", *again}
+    assert seen == {"Evaluate", "EstimateDepth", "PretrainPrnn", *again}
