@@ -4,3 +4,4 @@ streams:
   depth-spatial: {source: depth, network: resnet18}
   depth-temporal: {source: mdmm, network: resnet18}
   depth-tracks: {source: depth, network: idt}
+trajectories: {place_weight: 1.5}

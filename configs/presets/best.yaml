@@ -6,3 +6,4 @@ streams:
   depth-tracks: {source: depth, network: idt}
   rgb-spatial: {source: rgb, network: dinov2}
   rgb-tracks: {source: rgb, network: idt}
+trajectories: {place_weight: 1.5}
