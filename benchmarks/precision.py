@@ -18,7 +18,7 @@ from pipeline.console import print_table
 from storage.artifacts import read_arrays
 from tasks.job import Flags
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 def run(flags: Flags, depth: str, features: str) -> tuple[list[np.ndarray], list[list[Arrays]]]:
@@ -46,7 +46,7 @@ def least_cosines(exact: list[Arrays], other: list[Arrays]) -> np.ndarray:
         ]
 
     pairs = zip(map(vectors, exact), map(vectors, other), strict=True)
-    return np.asarray(np.min([list(map(np.dot, *pair)) for pair in pairs], axis=0))
+    return np.asarray(np.min([list(map(np.dot, *pair, strict=True)) for pair in pairs], axis=0))
 
 
 def main() -> None:
@@ -64,7 +64,7 @@ def main() -> None:
             maps, other = run(flags, depth, arguments.precision)
             pairs = zip(exact_maps, maps, strict=True)
             error = max(np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in pairs)
-            cosines = np.min(list(map(least_cosines, exact, other)), axis=0)
+            cosines = np.min(list(map(least_cosines, exact, other, strict=True)), axis=0)
             rows.append([title, f"{error:.1%}", *(f"{cosine:.4f}" for cosine in cosines)])
     print_table([f"In {arguments.precision}", "MDMM error", "fc6 cosine", "conv5", "VLAD"], rows)
 

@@ -37,19 +37,19 @@ from tasks import history
 from tasks.job import Flags
 from tasks.stage import Stage
 
-_ALL = "Whole command"
-Seconds = Mapping[str, float]  # by stage, and under _ALL
+WHOLE_COMMAND = "Whole command"
+type Seconds = Mapping[str, float]  # by stage, and under WHOLE_COMMAND
 
 
 def run_stock(folder: Path, *words: object) -> Seconds:
     cost = measure(folder, "python", baseline.__file__, *words)
-    return {**json.loads(cost.printed), _ALL: cost.seconds}
+    return {**json.loads(cost.printed), WHOLE_COMMAND: cost.seconds}
 
 
 def run_ours(task: Stage, folder: Path) -> Seconds:
     cost = measure(folder, "luigi", *task.arguments())
     stages = history.usage(task.walk(unfinished_only=False))
-    return {name: used["seconds"] for name, used in stages.items()} | {_ALL: cost.seconds}
+    return {name: used["seconds"] for name, used in stages.items()} | {WHOLE_COMMAND: cost.seconds}
 
 
 def to_features(folder: Path, work: str, overrides: str, config: str = "") -> ExtractFeatures:
@@ -63,12 +63,12 @@ def show(
     """Our share of the matrix rate counts the plain networks' operations, so it can pass 100%."""
     rows = [
         [name, f"{stock[name]:.1f}", f"{ours[name]:.1f}", f"{stock[name] / ours[name]:.2f}"]
-        for name in (*VIDEO_STAGES, *FIT_STAGES, _ALL)
+        for name in (*VIDEO_STAGES, *FIT_STAGES, WHOLE_COMMAND)
         if name in stock
     ]
     header = ["Stage", "Baseline, s", "Ours, s", "Ratio"]
     if operations:
-        operations[_ALL] = operations.total()
+        operations[WHOLE_COMMAND] = operations.total()
         for side, precision in ((stock, "fp32"), (ours, "auto")):
             runtime = choose_runtime(device, precision, cores=1)  # type: ignore[arg-type]
             rate = matrix_rate(runtime)
@@ -91,10 +91,11 @@ def videos(folder: Path, arguments: argparse.Namespace) -> None:
     idle = to_features(folder, "idle", overrides).arguments()
     rest = measure(folder, "python", Path(__file__).with_name("idle_networks.py"), *idle).seconds
     light = sum(ours[name] for name in ("ExtractFrames", "NormalizeDepth", "ComputeMotionMaps"))
-    print(f"\n{frames:,} frames, {frames / ours[_ALL]:,.1f} a second")
-    print(f"--config fast: {fast[_ALL]:.1f} s, {stock[_ALL] / fast[_ALL]:.1f}x the baseline")
-    print(f"The stages with no network: {light / ours[_ALL]:.1%} of the time")
-    print(f"All but the networks' arithmetic: {rest:.1f} s, {rest / ours[_ALL]:.1%} of the time")
+    whole, ratio = ours[WHOLE_COMMAND], stock[WHOLE_COMMAND] / fast[WHOLE_COMMAND]
+    print(f"\n{frames:,} frames, {frames / whole:,.1f} a second")
+    print(f"--config fast: {fast[WHOLE_COMMAND]:.1f} s, {ratio:.1f}x the baseline")
+    print(f"The stages with no network: {light / whole:.1%} of the time")
+    print(f"All but the networks' arithmetic: {rest:.1f} s, {rest / whole:.1%} of the time")
 
 
 def depth_anything(folder: Path, arguments: argparse.Namespace) -> None:

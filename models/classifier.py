@@ -14,7 +14,7 @@ from models.svm import Mapper, combine, gram_matrix, solve_least_squares, solve_
 RULES: tuple[Rule, ...] = ("fc6", "conv5", "early", "late")
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
 
-Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, or fisher alone, with a row a video
+type Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, or fisher alone, with a row a video
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +13,10 @@ from torch import Tensor, nn
 
 from configs.errors import Depth2ActionError
 from configs.settings import Precision
+from models.gpus import gpu_problem, usable_gpus, without_tf32
 from models.networks.winograd import use_winograd
 
-Tag = TypeVar("Tag")
-Rows = tuple[np.ndarray, ...]
+type Rows = tuple[np.ndarray, ...]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MOST_LANES = 8
@@ -64,7 +63,8 @@ class Runtime:
             self.lanes, initializer=torch.set_num_threads, initargs=(threads,)
         )
         try:
-            yield pool
+            with without_tf32():
+                yield pool
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(callers)
@@ -72,10 +72,11 @@ class Runtime:
 
 def choose_runtime(device: str, precision: Precision, *, cores: int, slot: int = 0) -> Runtime:
     """Resolve `auto`. Workers on one machine have different slots, which take the GPUs in turn."""
-    if device != "cpu" and torch.cuda.is_available():
-        chosen, fastest = torch.device("cuda", slot % torch.cuda.device_count()), "fp16"
+    if device != "cpu" and (gpus := usable_gpus()):
+        chosen, fastest = torch.device("cuda", slot % gpus), "fp16"
     elif device == "cuda":
-        raise Depth2ActionError("run.device is cuda, but PyTorch finds no GPU on this machine")
+        problem = gpu_problem() or "PyTorch finds no GPU on this machine."
+        raise Depth2ActionError(f"run.device is cuda. {problem}")
     else:
         has = torch.cpu.get_capabilities()
         chosen = torch.device("cpu")
@@ -93,7 +94,7 @@ class Batcher:
         self.runtime = runtime
         self.batch_size = batch_size
 
-    def map(self, images: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Rows]]:
+    def map[Tag](self, images: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Rows]]:
         """Yield each image's tag with its row of every output, in order."""
         waiting: deque[tuple[tuple[Tag, ...], Future[Rows]]] = deque()
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from models.halves import widen
 
-Mapper = Callable[[Callable[[int], np.ndarray], Sequence[int]], Iterable[np.ndarray]]
+type Mapper = Callable[[Callable[[int], np.ndarray], Sequence[int]], Iterable[np.ndarray]]
 
 _JITTER = 1e-4  # duplicate videos make the Gram matrix singular, and rounding a little worse
 _TOLERANCE = 0.01  # on a margin

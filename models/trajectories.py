@@ -12,7 +12,8 @@ from models.images import resize
 
 LENGTH = 15  # steps of a track
 WIDTHS = {"shape": 2 * LENGTH, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}
-Tracks = dict[str, np.ndarray]  # the descriptors, `points` and `ends`, with a row for each track
+# The descriptors, `points` and `ends`, with a row for each track.
+type Tracks = dict[str, np.ndarray]
 
 _SCALES = 8
 _SPACING = 5

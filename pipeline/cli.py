@@ -27,7 +27,7 @@ from tasks.stage import Stage, plain_errors
 from tasks.step import Step
 from tasks.workspace import Workspace
 
-Arguments = argparse.Namespace
+type Arguments = argparse.Namespace
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -16,7 +16,7 @@ from tasks.workspace import Video, Workspace
 if TYPE_CHECKING:
     from models.prnn.network import Prnn
 
-Descriptors = dict[str, dict[str, np.ndarray]]
+type Descriptors = dict[str, dict[str, np.ndarray]]
 
 
 class StreamJudge:
@@ -32,7 +32,7 @@ class StreamJudge:
         weights = [np.array([each.weight for each in model.streams.values()]) for model in models]
         streams = [self._opinions(name, video, windows, models) for name in self._settings.streams]
         for opinions in zip(*streams, strict=True):
-            yield list(map(fuse_streams, zip(*opinions, strict=True), weights))
+            yield list(map(fuse_streams, zip(*opinions, strict=True), weights, strict=True))
 
     def describe(self, video: Video, model: SplitModel) -> Descriptors:
         return {
@@ -87,7 +87,7 @@ class PrnnJudge:
             images = list(read_images(path, options, window))
             yield [Watcher(self.network(model)).see(images)[-1:] for model in models]
 
-    def network(self, model: SplitModel) -> "Prnn":
+    def network(self, model: SplitModel) -> Prnn:
         from models.prnn.network import load_prnn
 
         workspace = self._workspace

@@ -19,7 +19,7 @@ class LiveRecognizer:
 
     def __init__(
         self,
-        networks: Sequence[tuple["Prnn", Sequence[str]]],
+        networks: Sequence[tuple[Prnn, Sequence[str]]],
         classes: list[str],
         settings: Settings,
     ) -> None:

@@ -5,6 +5,7 @@ These are defaults only: the user's own Luigi settings and flags win.
 
 import gc
 import logging
+import multiprocessing
 import re
 import sys
 from types import TracebackType
@@ -13,9 +14,12 @@ import luigi
 
 from configs.errors import Depth2ActionError
 from tasks.progress import say
+from tasks.workers import LOGGER
 
 _OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
 _SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")
+# With --workers, each task gets a new process. These are imported once for all of them.
+_SLOW_IMPORTS = ["__main__", "cv2", "h5py", "luigi", "pydantic", "torch"]
 
 
 class _PlainMessages(logging.Filter):
@@ -74,7 +78,8 @@ def install() -> None:
     for (section, option), value in defaults.items():
         if not is_set(section, option):
             config.set(section, option, str(value))
-    logging.getLogger("luigi-interface").addFilter(_PlainMessages())
+    logging.getLogger(LOGGER).addFilter(_PlainMessages())
+    multiprocessing.set_forkserver_preload(_SLOW_IMPORTS)
     sys.excepthook = _quiet_interrupt
 
 

@@ -59,7 +59,7 @@ class Table:
 DEPTH, RGB, IDT = ("depth-spatial", "depth-temporal"), ("rgb-spatial", "rgb-temporal"), ("idt",)
 _C3D, _RGB_C3D = ("depth-c3d",), ("rgb-c3d",)
 _DATASETS = ("UCF101", "HMDB51", "ActivityNet")
-Figures = tuple[float, float, float]
+type Figures = tuple[float, float, float]
 
 
 def _without_and_with(name: str, of: tuple[str, ...], plain: Figures, n: Figures) -> list[Row]:

@@ -85,7 +85,7 @@ class Recognizer:
             starts = np.append(np.arange(0, latest - 1e-6, step), latest)
             firsts, stops = np.searchsorted(edges[:-1] + 1e-3, [starts, starts + window_seconds])
             firsts = np.minimum(firsts, len(edges) - 2)
-            windows = dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1)))
+            windows = dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1), strict=True))
             return self._predict(prepared, edges, list(windows))
 
     def describe(self, video: str | Path) -> Descriptors:

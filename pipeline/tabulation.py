@@ -34,7 +34,9 @@ class Tabulator:
                 filled |= {"accuracy": mean, "interval": wilson_interval(mean, tested)}
                 filled |= {"splits": by_split, "streams": row.streams}
                 if other := rights.get(row.over):
-                    filled["gain"] = paired_gain(videos, list(map(np.subtract, own, other)))
+                    filled["gain"] = paired_gain(
+                        videos, list(map(np.subtract, own, other, strict=True))
+                    )
             rows.append(filled)
         return {
             "title": table.title,

@@ -61,7 +61,7 @@ def _deflate(row: np.ndarray) -> bytes:
 
 
 class Writer:
-    def __init__(self, file: "h5py.File", sink: _Sink) -> None:
+    def __init__(self, file: h5py.File, sink: _Sink) -> None:
         self._file = file
         self._sink = sink
         self._datasets: dict[str, h5py.Dataset] = {}
@@ -140,7 +140,7 @@ def finished_size(path: str | Path) -> int:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator["h5py.File"]:
+def _reading(path: Path) -> Iterator[h5py.File]:
     import h5py
 
     try:
@@ -158,7 +158,7 @@ def _reading(path: Path) -> Iterator["h5py.File"]:
         raise DamagedArtifactError(path) from error
 
 
-def _datasets(group: "h5py.Group") -> dict[str, "h5py.Dataset"]:
+def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
     import h5py
 
     names: list[str] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import cv2
@@ -15,9 +15,9 @@ _AT_ONCE = 32
 
 def write_frames(writer: Writer, frames: Iterable[tuple[float, np.ndarray]], quality: int) -> None:
     """Store (seconds, BGR) frames."""
-    remaining, end = iter(frames), 0
+    end = 0
     writer.append("offsets", np.zeros(1, np.int64), plain_rows=256)
-    while chunk := list(islice(remaining, _AT_ONCE)):
+    for chunk in batched(frames, _AT_ONCE, strict=False):
         options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
         files = [cv2.imencode(".jpg", frame, options)[1].ravel() for _, frame in chunk]
         ends = end + np.cumsum([len(file) for file in files])

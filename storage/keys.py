@@ -54,5 +54,5 @@ def _content_digest(files: Sequence[str]) -> str:
 def _read_index(index: Path | None) -> dict[str, str]:
     try:
         return json.loads(index.read_bytes()) if index else {}
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}

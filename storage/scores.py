@@ -13,7 +13,7 @@ from configs.errors import Depth2ActionError, some
 from storage.media import stem
 from storage.tables import PATH_COLUMNS, read_table, simplified
 
-Row = tuple[int, list[str]]  # its line, and its cells
+type Row = tuple[int, list[str]]  # its line, and its cells
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from configs.errors import Depth2ActionError
 
 PATH_COLUMNS = ("path", "file", "filename", "filepath", "video", "videopath")
-Aliases = Mapping[str, Sequence[str]]
+type Aliases = Mapping[str, Sequence[str]]
 
 
 def read_text(path: Path) -> str:

@@ -47,7 +47,7 @@ class LocalWeights:
         return self.path
 
 
-Weights = HubWeights | LocalWeights
+type Weights = HubWeights | LocalWeights
 
 
 def checkpoint_files(path: Path) -> list[Path]:

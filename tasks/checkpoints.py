@@ -10,7 +10,7 @@ import numpy as np
 from configs.errors import DamagedArtifactError
 from storage.artifacts import Writer, read_arrays, read_attributes
 
-State = dict[str, dict[str, np.ndarray]]
+type State = dict[str, dict[str, np.ndarray]]
 
 SUFFIX = ".checkpoint"
 _TRAINING_PER_SAVING = 20  # so a large network is saved less often than a small one

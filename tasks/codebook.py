@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from tasks.stage import Stage
 from tasks.step import Step
 from tasks.stream_step import Arrays, Encoder
 from tasks.workspace import Workspace
-
-T = TypeVar("T")
 
 
 class FitCodebook(FeatureStage):
@@ -101,7 +98,7 @@ class FitCodebook(FeatureStage):
         mixtures = on_cores(fit, kinds, self.job.workspace.share.cores)
         return FisherCodebook(dict(zip(kinds, mixtures, strict=True)))
 
-    def _from_videos(self, draw: Callable[[Path, int, np.random.Generator], T]) -> list[T]:
+    def _from_videos[T](self, draw: Callable[[Path, int, np.random.Generator], T]) -> list[T]:
         """Each video's even share of the sample. A large dataset fills it from some videos."""
         samples, seed = self.job.settings.codebook.samples, self.job.settings.seed
         files = list(map(self.reads.path, self.training_videos()))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import groupby, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,13 +30,11 @@ if TYPE_CHECKING:
     from storage.video import Header
     from tasks.features import FeaturesStep
 
-Tag = TypeVar("Tag")
-
 
 class DepthStep(Step):
     stage = "depth"
     version = 1
-    passenger: "FeaturesStep | None" = None  # DINOv2 on RGB, which `builtin` computes on its way
+    passenger: FeaturesStep | None = None  # DINOv2 on RGB, which `builtin` computes on its way
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -50,18 +48,18 @@ class DepthStep(Step):
         return self.settings.depth.model_dump(exclude={"model"}) | {"size": self.size}
 
     @cached_property
-    def estimator(self) -> "Estimator":
+    def estimator(self) -> Estimator:
         return self.entry.load(*(weights.fetch() for weights in self.weights))
 
     @cached_property
-    def batcher(self) -> "Batcher":
+    def batcher(self) -> Batcher:
         from models.runtime import Batcher
 
         runtime = self.workspace.runtime(self.settings.depth.precision)
         runtime.adopt(self.estimator.network, cast=False)
         return Batcher(self._forward, runtime, self.workspace.batch_size(runtime, on_cpu=2))
 
-    def _forward(self, frames: "Tensor") -> tuple["Tensor", ...]:
+    def _forward(self, frames: Tensor) -> tuple[Tensor, ...]:
         """Depth and, for a passenger, fc6 and conv5."""
         from models.depth.builtin import WIDTH
         from models.networks.dinov2 import token_features
@@ -74,13 +72,13 @@ class DepthStep(Step):
             )
         return self.estimator.estimate(frames, **options), *features
 
-    def estimate(
+    def estimate[Tag](
         self, frames: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         """Each tagged RGB frame's depth map."""
         return ((tag, outputs[0]) for tag, outputs in self._outputs(frames))
 
-    def _outputs(self, frames: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, "Rows"]]:
+    def _outputs[Tag](self, frames: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Rows]]:
         for tag, outputs in self.batcher.map(frames):
             if np.isnan(outputs[0]).any():
                 raise Depth2ActionError(
@@ -108,7 +106,7 @@ class DepthStep(Step):
                 self.passenger.write(video, wanted, kept, facts["precision"])
             yield video
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         aspect = max(header.height, header.width) / min(header.height, header.width)
         pixels = self.settings.depth.map_size**2 * aspect
         return 1.15 * pixels * header.stored_frames(self.settings.frames)

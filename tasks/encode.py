@@ -1,7 +1,7 @@
 """Every video's features to its descriptors, under one split's codebook."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class EncodeVideos(FeatureStage):
         ) as writer:
             writer.put({"videos": np.array(files)})
             described = on_cores(describe, files, self.job.workspace.share.cores, at_once=_AT_ONCE)
-            while block := list(islice(described, _AT_ONCE)):
+            for block in batched(described, _AT_ONCE, strict=False):
                 for name in block[0]:
                     writer.append(name, np.stack([video[name] for video in block]), plain_rows=1)
 

@@ -25,30 +25,30 @@ class EstimatorEntry:
     """`load` takes the path of each of `weights`, the first of which is the estimator's own."""
 
     weights: tuple[Weights, ...]
-    load: Callable[..., "Estimator"]
+    load: Callable[..., Estimator]
     size: int
 
 
 @dataclass(frozen=True)
 class HeadEntry:
-    head: Callable[[], "type[Head]"]
+    head: Callable[[], type[Head]]
     backbone: HubWeights
     size: int
 
 
-def _builtin() -> "type[Head]":
+def _builtin() -> type[Head]:
     from models.depth.builtin import BuiltinHead
 
     return BuiltinHead
 
 
-def _eigen() -> "type[Head]":
+def _eigen() -> type[Head]:
     from models.depth.eigen import EigenHead
 
     return EigenHead
 
 
-def _dcnf() -> "type[Head]":
+def _dcnf() -> type[Head]:
     from models.depth.dcnf import DcnfHead
 
     return DcnfHead
@@ -90,7 +90,7 @@ def _not_a_head(path: Path) -> Depth2ActionError:
     return Depth2ActionError(f"{path} is not a depth head that TrainDepth wrote")
 
 
-def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> "Estimator":
+def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> Estimator:
     from safetensors.torch import load_file
 
     try:
@@ -101,7 +101,7 @@ def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> "Estimator":
     return head.on(head.load_backbone(backbone))
 
 
-def _load_pretrained(folder: Path) -> "Estimator":
+def _load_pretrained(folder: Path) -> Estimator:
     from models.depth.pretrained import load_pretrained
 
     return load_pretrained(folder)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,8 +27,7 @@ if TYPE_CHECKING:
     from models.runtime import Batcher, Runtime
     from storage.video import Header
 
-Tag = TypeVar("Tag")
-Outputs = Sequence[Sequence[np.ndarray]]
+type Outputs = Sequence[Sequence[np.ndarray]]
 
 
 class FeaturesStep(StreamStep):
@@ -48,11 +47,11 @@ class FeaturesStep(StreamStep):
         return self.stream.model_dump(include={"source", "network"}) | self.feed.options | precision
 
     @property
-    def runtime(self) -> "Runtime":
+    def runtime(self) -> Runtime:
         return self.workspace.runtime(self.settings.features.precision)
 
     @property
-    def batcher(self) -> "Batcher":
+    def batcher(self) -> Batcher:
         """Streams that can share a network do."""
         from models.networks.extractor import activations
 
@@ -61,7 +60,7 @@ class FeaturesStep(StreamStep):
             lambda: self.batched(partial(activations, self.runtime.adopt(self.load(), cast=True))),
         )
 
-    def load(self) -> "nn.Module":
+    def load(self) -> nn.Module:
         """The pretrained network."""
         from models.networks.extractor import adapt_to_flow
 
@@ -70,7 +69,7 @@ class FeaturesStep(StreamStep):
             adapt_to_flow(network, self.maps.stacked)
         return network
 
-    def batched(self, forward: Callable[["Tensor"], tuple["Tensor", ...]]) -> "Batcher":
+    def batched(self, forward: Callable[[Tensor], tuple[Tensor, ...]]) -> Batcher:
         from models.runtime import Batcher
 
         size = self.workspace.batch_size(self.runtime, on_cpu=4, of_clips=bool(self.network.clip))
@@ -85,7 +84,7 @@ class FeaturesStep(StreamStep):
         """Those that `sample` would take, of a source whose rows are images."""
         return evenly_spaced(self.rows(video), self.feed.most)
 
-    def activations(
+    def activations[Tag](
         self, samples: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, Outputs]]:
         """For each tagged stack of images, each image's fc6 and conv5."""
@@ -122,7 +121,7 @@ class FeaturesStep(StreamStep):
                 writer.append(name, values)
             writer.put({"rows": np.array(rows)})
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         rows = header.stored_frames(self.settings.frames) / self.maps.frames_per_row(self.settings)
         is_dense = self.network.clip or self.network.patch
         return (35_000 if is_dense else 14_000) * min(max(rows, 1), self.feed.most)

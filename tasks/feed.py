@@ -12,8 +12,8 @@ from models.maps import evenly_spaced, evenly_spaced_runs
 from tasks.networks import NETWORKS, NetworkEntry, find_network
 from tasks.sources import SOURCES, Source
 
-Read = Callable[[Sequence[int]], Iterable[np.ndarray]]
-Sample = tuple[list[int], np.ndarray]  # the row that each input stands for, and the inputs
+type Read = Callable[[Sequence[int]], Iterable[np.ndarray]]
+type Sample = tuple[list[int], np.ndarray]  # the row that each input stands for, and the inputs
 
 _MOST_PROJECTED = 120  # frames
 _MOST_ROWS = 3072  # in memory at once

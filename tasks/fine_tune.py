@@ -25,6 +25,7 @@ from tasks.stage import Stage
 from tasks.step import Step
 from tasks.stream_step import Arrays
 from tasks.transfer import Start, find_start
+from tasks.workers import worker_count
 from tasks.workspace import Video, Workspace
 
 if TYPE_CHECKING:
@@ -125,11 +126,22 @@ class FineTune(TunedStage):
         return 3 * sum(file.stat().st_size for w in self.weights() for file in _files(w.fetch()))
 
     def work(self, advance: Callable[[], None]) -> None:
-        from tasks.processes import in_company
+        from tasks.processes import run_ranks
+
+        plan = self._plan()
+        on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
+        with history.timed(self.job.root, self.ledgers()[0]):
+            run_ranks(partial(self._train, plan), plan.processes, advance, on_gpus=on_gpus)
+        plan.checkpoint.path.unlink(missing_ok=True)
+
+    def _train(self, plan: Plan, rank: int, advance: Callable[[], None]) -> None:
+        """Take one process's part in the training. Rank 0 also reports progress and saves."""
         from tasks.tuning_run import TuningRun
 
-        plan, ledger = self._plan(), self.ledgers()[0]
-        on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
+        run = TuningRun(plan, rank)
+        if rank:
+            run.finish(lambda: None)
+            return
         shown = 100 - self.remaining()
 
         def after_step() -> None:
@@ -139,20 +151,16 @@ class FineTune(TunedStage):
             if plan.checkpoint.is_due and run.percent < 100:
                 plan.checkpoint.save(self.create, run.state, percent=run.percent)
 
-        with history.timed(self.job.root, ledger):
-            with in_company(plan.assist, plan.processes, on_gpus=on_gpus):
-                run = TuningRun(plan)
-                run.finish(after_step)
-            for stale in (self.job.root / FeaturesStep.stage).glob(f"{self.path.stem}-*"):
-                shutil.rmtree(stale)  # what an earlier network of this name made
-            held_out = sorted({video.group or video.name for video in self.held_out()})
-            facts = {"network": uuid.uuid4().hex, "steps": run.done, "held_out": held_out}
-            with self.create(units="weights", precision=run.runtime.precision, **facts) as writer:
-                state = run.state()
-                writer.put({"classes": np.unique([v.label for v in self.training_videos()])})
-                writer.put({**(plan.start or {}), **state["weights"]}, "weights/")
-                writer.put(state["curves"], "curves/")
-        plan.checkpoint.path.unlink(missing_ok=True)
+        run.finish(after_step)
+        for stale in (self.job.root / FeaturesStep.stage).glob(f"{self.path.stem}-*"):
+            shutil.rmtree(stale)  # what an earlier network of this name made
+        held_out = sorted({video.group or video.name for video in self.held_out()})
+        facts = {"network": uuid.uuid4().hex, "steps": run.done, "held_out": held_out}
+        with self.create(units="weights", precision=run.runtime.precision, **facts) as writer:
+            state = run.state()
+            writer.put({"classes": np.unique([v.label for v in self.training_videos()])})
+            writer.put({**(plan.start or {}), **state["weights"]}, "weights/")
+            writer.put(state["curves"], "curves/")
 
     def read_weights(self) -> Arrays:
         """Those that differ from the pretrained network's."""
@@ -166,13 +174,13 @@ class FineTune(TunedStage):
         rows = {name: row.tolist() for name, row in read_arrays(self.path, group="curves").items()}
         return rows | {"held_out": json.loads(read_attributes(self.path)["held_out"])}
 
-    def _plan(self) -> "Plan":
+    def _plan(self) -> Plan:
         from tasks.tuning_examples import Labelled
         from tasks.tuning_run import Plan
 
         videos, held_out = self.training_videos(), set(self.held_out())
         labels = np.unique([video.label for video in videos], return_inverse=True)[1]
-        labelled = list(map(Labelled, videos, labels.tolist()))
+        labelled = list(map(Labelled, videos, labels.tolist(), strict=True))
         share, processes = self.job.workspace.share, self._processes()
         return Plan(
             self.job.root,
@@ -189,14 +197,13 @@ class FineTune(TunedStage):
 
     def _processes(self) -> int:
         """By default one for each GPU, unless Luigi's workers are sharing those out."""
-        import luigi
         import torch
 
         on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
         gpus, asked = torch.cuda.device_count() * on_gpus, self.job.settings.tuning.processes
         if asked and on_gpus and asked > gpus:
             raise Depth2ActionError(f"tuning.processes is {asked}, and there are {gpus} GPUs")
-        count = asked or (gpus if luigi.interface.core().workers == 1 else 1)
+        count = asked or (gpus if worker_count() == 1 else 1)
         return max(min(count, self.schedule.batch_size), 1)
 
     def _start(self) -> Start | None:

@@ -9,7 +9,7 @@ from configs.settings import Stream
 from tasks import history
 from tasks.per_split import SplitStage, narrow
 from tasks.progress import say
-from tasks.stage import Needs, S
+from tasks.stage import Needs, Stage
 
 
 class FittedStage(SplitStage):
@@ -31,7 +31,7 @@ class FittedStage(SplitStage):
             return [self]
         return [self.spawn(type(self), split=n, stream=name) for n in splits for name in streams]
 
-    def sibling(self, stage: type[S]) -> S:
+    def sibling[S: Stage](self, stage: type[S]) -> S:
         return self.spawn(stage, split=self.split, stream=self.stream)
 
     @property

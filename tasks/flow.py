@@ -46,7 +46,7 @@ class FlowStep(LightStep):
                 steps = np.rint(farneback(*pair) * (_STEPS_PER_PIXEL * len(first) / shape[0]))
                 writer.append("flow", to_half(steps.transpose(2, 0, 1)[None] / _STEPS_PER_PIXEL))
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         shape = header.stored_shape(self.settings.frames)
         pixels = min(self.settings.flow.size, *shape) ** 2 * max(shape) / min(shape)
         return 1.5 * pixels * header.stored_frames(self.settings.frames)

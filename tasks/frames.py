@@ -28,7 +28,7 @@ class FramesStep(ReadingStep):
             write_frames(writer, decode(video.path, options), options.quality)
             check_unchanged(video)
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         height, width = header.stored_shape(self.settings.frames)
         return 0.17 * height * width * header.stored_frames(self.settings.frames)
 

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+import subprocess
+import sys
 import tempfile
 import timeit
 from collections.abc import Iterator
@@ -17,21 +19,26 @@ _SHARE_OF_PEAK = 0.6
 
 def available_cores() -> int:
     """The cores that this process may use: Slurm, taskset and OMP_NUM_THREADS all limit them."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = os.process_cpu_count() or 1
     limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
-    return max(min([allowed or 1, *(int(limit) for limit in limits if limit.isdigit())]), 1)
+    return max(min([allowed, *(int(limit) for limit in limits if limit.isdigit())]), 1)
 
 
 def gigaflops_per_second(device: str) -> tuple[float, str]:
-    """Roughly what training reaches here, and on what. It does not start CUDA."""
+    """Roughly what training reaches here, and on what."""
     import numpy as np
-    import torch
 
-    if gpus := torch.cuda.device_count() * (device != "cpu"):
+    if device != "cpu" and (gpus := _count_usable_gpus()):
         return gpus * _GPU_GIGAFLOPS, f"{gpus} recent GPU{'s' * (gpus > 1)}"
     matrix = np.ones((1000, 1000), np.float32)  # its square takes 2 gigaflops
     seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
     return _SHARE_OF_PEAK * 2 / seconds, "this machine, with no GPU"
+
+
+def _count_usable_gpus() -> int:
+    """Ask another process, because one that has started CUDA can't fork workers that use it."""
+    code = "from models.gpus import usable_gpus; print(usable_gpus())"
+    return int(subprocess.check_output([sys.executable, "-P", "-c", code]))
 
 
 def keep_freed_memory() -> None:

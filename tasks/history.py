@@ -53,7 +53,7 @@ def timed(root: Path, ledger: str) -> Iterator[None]:
             write_json(entry, time.perf_counter() - start)
 
 
-def usage(parts: Iterable["Stage"]) -> dict[str, Usage]:
+def usage(parts: Iterable[Stage]) -> dict[str, Usage]:
     """By stage: the time that its artifacts took, in whichever runs, and their size now."""
     ledgers: dict[str, set[Path]] = defaultdict(set)
     files: dict[str, set[Path]] = defaultdict(set)

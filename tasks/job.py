@@ -45,6 +45,7 @@ class Job:
         self.root = Path(flags.work_dir).expanduser().absolute()
         self.workspace = Workspace(self.root, self.settings, ascii(str(self.location))[1:-1])
         self.progress = Progress()
+        self.is_checked = False  # whether the checks before any work have passed
 
     def _load_settings(self) -> Settings:
         from tasks.feed import check_stream  # the sources' stages import this module

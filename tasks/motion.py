@@ -37,7 +37,7 @@ class MotionStep(LightStep):
                 if len(depth) > length or index == 0:
                     writer.append("mdmm", to_half(mdmm(depth, length=length)))
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         return (0.7 + 1.2 / self.settings.motion.length) * self.upstream.expected_bytes(header)
 
 

@@ -23,7 +23,7 @@ class NetworkEntry:
     """`load` takes the path of each of its weights. `hub` is None where the user brings them."""
 
     hub: tuple[HubWeights, ...] | None
-    load: Callable[..., "nn.Module"]
+    load: Callable[..., nn.Module]
     size: int
     gigaflops: float = 0  # of one input, or 0 if it can't be fine-tuned
     clip: int = 0  # the frames that it sees at once, if it convolves in time
@@ -42,44 +42,44 @@ class NetworkEntry:
         return (local_weights(path, work_dir / "index"),)
 
 
-def _load_vgg16(folder: Path) -> "nn.Module":
+def _load_vgg16(folder: Path) -> nn.Module:
     from models.networks.vgg import load_vgg16
 
     return load_vgg16(folder)
 
 
-def _load_resnet18(folder: Path) -> "nn.Module":
+def _load_resnet18(folder: Path) -> nn.Module:
     from models.networks.resnet import load_resnet18
 
     return load_resnet18(folder)
 
 
-def _load_early_resnet18(folder: Path) -> "nn.Module":
+def _load_early_resnet18(folder: Path) -> nn.Module:
     from models.networks.resnet import EarlyResnet18, load_resnet18
 
     return EarlyResnet18(load_resnet18(folder))
 
 
-def _load_dinov2(folder: Path) -> "nn.Module":
+def _load_dinov2(folder: Path) -> nn.Module:
     from models.networks.dinov2 import Dinov2Features, load_dinov2
 
     return Dinov2Features(load_dinov2(folder))
 
 
-def _load_c3d(file: Path) -> "nn.Module":
+def _load_c3d(file: Path) -> nn.Module:
     from models.networks.c3d import load_sports1m
 
     return load_sports1m(file)
 
 
-def _load_inflated_c3d(folder: Path) -> "nn.Module":
+def _load_inflated_c3d(folder: Path) -> nn.Module:
     from models.networks.c3d import inflate
     from models.networks.vgg import load_vgg16
 
     return inflate(load_vgg16(folder))
 
 
-def _load_hog() -> "nn.Module":
+def _load_hog() -> nn.Module:
     from models.networks.hog import Hog
 
     return Hog()

@@ -74,7 +74,7 @@ class NormalizeStep(LightStep):
                 depth = average_in_time(depth, radius, is_gaussian=self.method == "gaussian")
             yield depth[start - around.start :][:_AT_ONCE]
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         return self.upstream.expected_bytes(header)
 
 

@@ -7,21 +7,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from typing import Any, TypeVar
+from typing import Any
 
 from configs.errors import Depth2ActionError
 from tasks.hardware import keep_freed_memory
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _AHEAD = 8  # results that may wait for the caller, for each process
 _call: Callable[[int], Any]
 
 
-def on_cores(
+def on_cores[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], cores: int, *, at_once: int = 1
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map`, in forked processes with one thread each. They end when the caller does, however.
 
     Handing over costs a third of a millisecond, so quick items should go several `at_once`.

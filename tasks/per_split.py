@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 from configs.errors import Depth2ActionError, some
 from models.folds import assign_folds
@@ -14,8 +14,6 @@ from tasks.splits import linked_groups
 from tasks.stage import Stage
 from tasks.step import Step
 from tasks.workspace import Video
-
-T = TypeVar("T")
 
 
 class SplitStage(Stage):
@@ -118,7 +116,7 @@ class SplitStage(Stage):
         return [self.path.stem[-KEY_LENGTH:]]
 
 
-def narrow(flag: str, chosen: T | None, valid: list[T]) -> list[T]:
+def narrow[T](flag: str, chosen: T | None, valid: list[T]) -> list[T]:
     if chosen is not None and chosen not in valid:
         raise Depth2ActionError(f"{flag} is {chosen}, and must be one of: {some(valid, most=20)}")
     return valid if chosen is None else [chosen]

@@ -39,7 +39,7 @@ def find_leftovers(root: Path) -> list[Path]:
     return [path for name in STAGE_FOLDERS + _OTHER_FOLDERS for path in leftovers(root / name)]
 
 
-def preflight(task: "Stage") -> None:
+def preflight(task: Stage) -> None:
     job = task.job
     parts = task.walk(unfinished_only=True)
     for weights in dict.fromkeys(weights for part in parts for weights in part.weights()):
@@ -74,7 +74,7 @@ def preflight(task: "Stage") -> None:
         job.progress.expect(title, total, unit)
 
 
-def _warn_if_long(gigaflops: float, job: "Job") -> None:
+def _warn_if_long(gigaflops: float, job: Job) -> None:
     if gigaflops > _WORTH_ESTIMATING:
         rate, machine = gigaflops_per_second(job.settings.run.device)
         if (hours := gigaflops / rate / 3600) >= 1:

@@ -24,7 +24,7 @@ class PretrainPrnn(PrnnStage):
     section = "pretraining"
     finish = 0  # its network is never scored
 
-    def objective(self, network: "Prnn", example: "Example") -> "Objective":
+    def objective(self, network: Prnn, example: Example) -> Objective:
         from models.prnn.objectives import Pretraining
 
         return Pretraining(network, example.points.shape[1])
@@ -95,7 +95,7 @@ class LearnPrnn(VariantStage):
         kept = "network.encoder." if self.round == 1 else ""
         return {name: array for name, array in weights.items() if name.startswith(kept)}
 
-    def objective(self, network: "Prnn", example: "Example") -> "Objective":
+    def objective(self, network: Prnn, example: Example) -> Objective:
         from models.prnn.objectives import Learning
 
         return Learning(network, example.positions.shape[1])
@@ -110,12 +110,12 @@ class RefinePrnn(VariantStage):
     def before(self) -> PrnnStage:
         return self.spawn(LearnPrnn, split=self.split, variant=self.variant, round=self.round)
 
-    def objective(self, network: "Prnn", example: "Example") -> "Objective":
+    def objective(self, network: Prnn, example: Example) -> Objective:
         from models.prnn.objectives import Refining
 
         return Refining(network, example.positions.shape[1])
 
-    def begin(self, training: "Training") -> None:
+    def begin(self, training: Training) -> None:
         from models.prnn.training import start_from_skeletons
 
         if self.job.settings.prnn.refining.prior == "skeleton":

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from models.prnn.objectives import Objective
     from models.prnn.training import Training
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 class PrnnStage(SplitStage):
@@ -42,14 +42,14 @@ class PrnnStage(SplitStage):
 
     uses_joints = True
 
-    def before(self) -> "PrnnStage | None":
+    def before(self) -> PrnnStage | None:
         """The stage whose weights it starts from."""
         return None
 
-    def objective(self, network: "Prnn", example: "Example") -> "Objective":
+    def objective(self, network: Prnn, example: Example) -> Objective:
         raise NotImplementedError
 
-    def begin(self, training: "Training") -> None:
+    def begin(self, training: Training) -> None:
         """Anything more that a fresh start needs."""
 
     def inherit(self, weights: Arrays) -> Arrays:
@@ -124,7 +124,7 @@ class PrnnStage(SplitStage):
         while not training.is_done:
             with history.timed(self.job.root, ledger):
                 while True:
-                    training.run_epoch()
+                    self._run_epoch(training)
                     advance()
                     left -= 1
                     if training.is_done or checkpoint.is_due:
@@ -148,7 +148,17 @@ class PrnnStage(SplitStage):
         """The weights that have seen the held-out groups too, if there are any."""
         return read_group(self.path, "finished")
 
-    def _prepare(self, labels: list[int], classes: int) -> "Training":
+    def _run_epoch(self, training: Training) -> None:
+        import torch
+
+        try:
+            training.run_epoch()
+        except torch.OutOfMemoryError:
+            has_batch_norm = self.job.settings.prnn.network.batch_norm
+            setting = "prnn.training.batch_size" if has_batch_norm else "run.batch_size"
+            raise MemoryError(f"the GPU is full. Lower {setting}") from None
+
+    def _prepare(self, labels: list[int], classes: int) -> Training:
         import torch
 
         from models.prnn.network import Prnn
@@ -162,7 +172,8 @@ class PrnnStage(SplitStage):
         runtime = self.job.workspace.runtime("fp32")
         torch.set_num_threads(runtime.cores)
         torch.manual_seed(settings.seed)
-        objective = self.objective(Prnn(settings.prnn, classes), examples[0])
+        network = Prnn(settings.prnn, classes, settings.run.batch_size)
+        objective = self.objective(network, examples[0])
         if before := self.before():
             own, inherited = objective.state_dict(), to_tensors(self.inherit(before.read_weights()))
             objective.load_state_dict({name: inherited.get(name, own[name]) for name in own})

@@ -1,62 +1,67 @@
 """Run one function in several processes of this machine, joined in torch's process group."""
 
+import multiprocessing
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
+from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
 import torch
 from torch import distributed
-from torch.multiprocessing.spawn import ProcessContext, ProcessException, spawn
+from torch.multiprocessing.spawn import ProcessException, spawn
 
 from configs.errors import Depth2ActionError
 
-_PATIENCE = timedelta(minutes=30)  # the others wait while the first validates and saves
+type Work = Callable[[int, Callable[[], None]], None]  # It takes a rank, and a progress callback.
+type Messages = SimpleQueue[Exception | None]  # None stands for one unit of progress.
+
+_PATIENCE = timedelta(minutes=30)  # The others wait while rank 0 validates and saves.
+_POLL_SECONDS = 0.1
 
 
-@contextmanager
-def in_company(helper: Callable[[int], None], count: int, *, on_gpus: bool) -> Iterator[None]:
-    """The block is rank 0, and `helper(rank)` the others. It must be possible to pickle it."""
+def run_ranks(work: Work, count: int, advance: Callable[[], None], *, on_gpus: bool) -> None:
+    """Call `work` for each of `count` ranks, and stop them all as soon as one fails.
+
+    With several ranks the caller only supervises, since NCCL does not notice a dead peer.
+    """
     if count == 1:
-        yield
+        work(0, advance)
         return
+    messages: Messages = multiprocessing.get_context("spawn").SimpleQueue()
     with tempfile.TemporaryDirectory(prefix="depth2action-") as folder:
-        group = Path(folder, "group").as_uri(), count, on_gpus
-        others = spawn(_help, (helper, *group), count - 1, join=False)
+        store = Path(folder, "group").as_uri()
+        ranks = spawn(_run_rank, (work, count, store, on_gpus, messages), count, join=False)
         try:
-            with _joined(0, *group):
-                yield
-            while not others.join():
-                pass
-        except (RuntimeError, ProcessException):
-            _blame_any(others)
-            raise
+            is_done = False
+            while not is_done:
+                is_done = ranks.join(_POLL_SECONDS)
+                _relay(messages, advance)
+        except ProcessException as error:
+            _relay(messages, advance)
+            cause = str(error).strip().splitlines()[-1]
+            raise Depth2ActionError(f"A training process failed: {cause}") from error
         finally:
-            for process in others.processes:
+            for process in ranks.processes:
                 process.kill()
 
 
-def _blame_any(others: ProcessContext) -> None:
-    """A helper's end reaches the first process as a broken connection, which says little."""
-    try:
-        others.join(timeout=2)
-    except ProcessException as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise Depth2ActionError(f"A training process failed: {cause}") from error
+def _relay(messages: Messages, advance: Callable[[], None]) -> None:
+    while not messages.empty():
+        if error := messages.get():
+            raise error
+        advance()
 
 
-def _help(index: int, helper: Callable[[int], None], store: str, count: int, on_gpus: bool) -> None:
-    with _joined(index + 1, store, count, on_gpus):
-        helper(index + 1)
-
-
-@contextmanager
-def _joined(rank: int, store: str, count: int, on_gpus: bool) -> Iterator[None]:
+def _run_rank(
+    rank: int, work: Work, count: int, store: str, on_gpus: bool, messages: Messages
+) -> None:
     if on_gpus:
-        torch.cuda.set_device(rank)
+        torch.cuda.set_device(rank % torch.cuda.device_count())
     distributed.init_process_group("nccl" if on_gpus else "gloo", store, _PATIENCE, count, rank)
     try:
-        yield
-    finally:
-        distributed.destroy_process_group()
+        work(rank, lambda: messages.put(None))
+    except (Depth2ActionError, OSError, MemoryError) as error:
+        messages.put(error)
+        raise
+    distributed.destroy_process_group()

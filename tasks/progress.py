@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 _LOG_SECONDS = 30
@@ -57,8 +58,13 @@ class Progress:
     def __init__(self) -> None:
         self._meters: dict[str, Meter] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Shared counts can be handed only to a process as it starts. Other copies count alone."""
+        can_share = get_spawning_popen() and multiprocessing.get_start_method() != "fork"
+        return {"_meters": self._meters if can_share else {}}
+
     def expect(self, title: str, total: int, unit: str) -> None:
-        """Call before the workers fork, so that they share the count."""
+        """Call before the workers start, so that they share the count."""
         self._meters[title] = Meter(title, total, unit)
 
     def credit(self, title: str, count: int) -> None:

@@ -28,6 +28,6 @@ class SensorStep(ReadingStep):
                 writer.append("depth", to_half(depth[None]))
             check_unchanged(video)
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         scale = min(self.settings.depth.map_size / min(header.height, header.width), 1)
         return 0.5 * scale**2 * header.height * header.width * header.frames

@@ -23,7 +23,7 @@ class ShardedStage(Stage):
     needed_by = luigi.Parameter(default="", description="only what this later stage still needs")
 
     unit = "video"
-    previous: ClassVar["type[ShardedStage] | None"] = None
+    previous: ClassVar[type[ShardedStage] | None] = None
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -107,11 +107,11 @@ class ShardedStage(Stage):
         return derive_key(self.job.name, step.recipe)
 
     @classmethod
-    def _earlier(cls) -> list["type[ShardedStage]"]:
+    def _earlier(cls) -> list[type[ShardedStage]]:
         return cls.previous.chain() if cls.previous else []
 
     @classmethod
-    def chain(cls) -> list["type[ShardedStage]"]:
+    def chain(cls) -> list[type[ShardedStage]]:
         """The stages before it, and itself."""
         return [*cls._earlier(), cls]
 

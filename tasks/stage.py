@@ -1,14 +1,14 @@
 """What all Luigi tasks share: the flags, the division into parts, repair and the failure log."""
 
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import luigi
-from luigi.task_register import Register
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from configs.loading import PRESETS
@@ -21,17 +21,10 @@ from tasks.job import Flags, Job
 from tasks.parameters import Location, Overrides
 from tasks.preflight import preflight
 from tasks.progress import say
+from tasks.workers import PortableTask, is_worker_process, worker_count
 
-S = TypeVar("S", bound="Stage")
-Needs = Literal["light", "network", "fit", "tuning"]
+type Needs = Literal["light", "network", "fit", "tuning"]
 SELECTORS = ("shard", "split", "stream", "variant")
-
-
-class Uncached(Register):
-    """Luigi reuses task objects, and a reused one would remember a dataset as it once was."""
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return type.__call__(cls, *args, **kwargs)
 
 
 @contextmanager
@@ -43,9 +36,13 @@ def plain_errors() -> Iterator[None]:
         raise Depth2ActionError(f"{error}. Finished work is kept.") from error
     except MemoryError as error:
         raise Depth2ActionError(f"Out of memory: {error}. Finished work is kept.") from error
+    except KeyboardInterrupt:
+        if is_worker_process():  # The command gets the Ctrl-C too, and says that it has stopped.
+            os._exit(130)
+        raise
 
 
-class Stage(luigi.Task, metaclass=Uncached):
+class Stage(PortableTask):
     """A whole stage or, once flags such as `--shard` or `--split` single one out, a part of it.
 
     Parts do the work. A whole stage only requires its parts, or sends them to Slurm.
@@ -64,7 +61,7 @@ class Stage(luigi.Task, metaclass=Uncached):
     set_status_message: Any
 
     @cached_property
-    def root(self) -> "Stage":
+    def root(self) -> Stage:
         """The task that the user asked for."""
         return self
 
@@ -76,18 +73,22 @@ class Stage(luigi.Task, metaclass=Uncached):
     def job(self) -> Job:
         return Job(Flags(self.dataset, self.data_dir, self.work_dir, self.config, self.set))
 
-    def spawn(self, stage: type[S], **selectors: object) -> S:
+    def spawn[S: Stage](self, stage: type[S], **selectors: object) -> S:
         """Another task of the same job."""
         task = stage(**self.job.flags._asdict(), **selectors)
         task.job, task.root = self.job, self.root
         return task
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send the job as it was read, so that editing its files does not change a running one."""
+        return {name: value for name, value in vars(self).items() if name in ("job", "root")}
 
     # What a stage defines. All but `parts` and `check` are asked of parts only.
 
     def parts(self) -> list[Self]:
         return [self]
 
-    def inputs(self) -> list["Stage"]:
+    def inputs(self) -> list[Stage]:
         raise NotImplementedError
 
     def remaining(self) -> int:
@@ -130,11 +131,12 @@ class Stage(luigi.Task, metaclass=Uncached):
         with plain_errors():
             return not any(part.remaining() for part in self.parts())
 
-    def requires(self) -> list["Stage"]:
+    def requires(self) -> list[Stage]:
         with plain_errors():
-            if self.is_root:
+            if self.is_root and not self.job.is_checked:
                 with self.job.workspace.snapshot():
-                    self.job.workspace.once(preflight, lambda: preflight(self))
+                    preflight(self)
+                self.job.is_checked = True
             if self.is_part:
                 return self.inputs()
             if not self.job.settings.slurm.enabled:
@@ -151,7 +153,7 @@ class Stage(luigi.Task, metaclass=Uncached):
 
                 run_on_slurm(self.parts())
             elif self.is_part:
-                with claim_share(luigi.interface.core().workers) as self.job.workspace.share:
+                with claim_share(worker_count()) as self.job.workspace.share:
                     self._work_and_repair()
 
     # Parts.
@@ -186,7 +188,7 @@ class Stage(luigi.Task, metaclass=Uncached):
     def command(self) -> str:
         return shlex.join(["luigi", *self.arguments()])
 
-    def walk(self, *, unfinished_only: bool) -> list["Stage"]:
+    def walk(self, *, unfinished_only: bool) -> list[Stage]:
         """This task's parts and all before them, inputs first."""
         seen: dict[Stage, None] = {}
         found: list[Stage] = []
@@ -205,7 +207,7 @@ class Stage(luigi.Task, metaclass=Uncached):
         visit(self)
         return found
 
-    def _widen(self, task: S) -> S:
+    def _widen[S: Stage](self, task: S) -> S:
         """`task`, over all the shards, splits and streams that this task covers."""
         wide = [name for name in task.selectors if name not in self.selectors]
         own = {k: v for k, v in task.param_kwargs.items() if k not in (*Flags._fields, *wide)}

@@ -30,8 +30,8 @@ class Step(ABC):
 
     stage: ClassVar[str]
     version: ClassVar[int]
-    upstream: "Step | None" = None
-    beside: "Step | None" = None  # a second step whose artifacts it reads
+    upstream: Step | None = None
+    beside: Step | None = None  # a second step whose artifacts it reads
     weights: Sequence[Weights] = ()
     prefix = ""
 
@@ -54,7 +54,7 @@ class Step(ABC):
         """Write the videos' artifacts, and yield each video when it is dealt with."""
 
     @abstractmethod
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         """Roughly the size of the artifact of such a video."""
 
     @cached_property
@@ -66,14 +66,14 @@ class Step(ABC):
         return earlier | {self.stage: own}
 
     @property
-    def reads(self) -> list["Step"]:
+    def reads(self) -> list[Step]:
         return [step for step in (self.upstream, self.beside) if step]
 
     @cached_property
     def folder(self) -> Path:
         return self.workspace.root / self.stage / (self.prefix + derive_key(self.recipe))
 
-    def lineage(self) -> list["Step"]:
+    def lineage(self) -> list[Step]:
         """The steps before it, and itself."""
         return [*(earlier for step in self.reads for earlier in step.lineage()), self]
 

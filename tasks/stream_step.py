@@ -12,9 +12,9 @@ from tasks.sources import SOURCES
 from tasks.step import Step
 from tasks.workspace import Video, Workspace
 
-Arrays = dict[str, np.ndarray]
-Encoder = Codebook | Layout | FisherCodebook
-Windows = Sequence[range | None]  # of frames, with None for the whole video
+type Arrays = dict[str, np.ndarray]
+type Encoder = Codebook | Layout | FisherCodebook
+type Windows = Sequence[range | None]  # of frames, with None for the whole video
 
 
 class StreamStep(Step):

@@ -20,7 +20,8 @@ from tasks.depth import DepthStep
 from tasks.estimators import HEADS, head_kind
 from tasks.parameters import Location, Overrides
 from tasks.progress import Progress
-from tasks.stage import Uncached, plain_errors
+from tasks.stage import plain_errors
+from tasks.workers import PortableTask
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _VERSION = 1
 _EIGEN_CROP = (45 / 480, 471 / 480, 41 / 640, 601 / 640)  # leaves out NYU's white border
 
 
-class TrainDepth(luigi.Task, metaclass=Uncached):
+class TrainDepth(PortableTask):
     """Fit the head that `depth.model` names to RGB-D pairs, and score it on any test pairs."""
 
     pairs = Location(description="a folder with train/rgb, train/depth and, if wanted, test/...")
@@ -132,7 +133,7 @@ class TrainDepth(luigi.Task, metaclass=Uncached):
         with atomic_path(self.head_file) as temporary:
             temporary.write_bytes(save(state, {"recipe": json.dumps(self.recipe)}))
 
-    def _cut_out_people(self) -> list["Cutout"]:
+    def _cut_out_people(self) -> list[Cutout]:
         from models.depth.people import cut_out
         from storage.video import decode
 

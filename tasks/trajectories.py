@@ -42,7 +42,7 @@ class TrajectoryStep(StreamStep, LightStep):
         with self.create(video, units="descriptors, and pixels", precision="fp32") as writer:
             writer.put(tracks)
 
-    def expected_bytes(self, header: "Header") -> float:
+    def expected_bytes(self, header: Header) -> float:
         tracks = 100 * header.stored_frames(self.settings.frames)
         return 920 * min(tracks, self.settings.trajectories.most)
 

@@ -41,7 +41,7 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
         attributes = read_attributes(path)
         split = f"split{json.loads(attributes['splits'])[0]}"
         streams = validate(json.loads(attributes["settings"])).streams
-    except (DamagedArtifactError, KeyError):
+    except DamagedArtifactError, KeyError:
         raise Depth2ActionError(f"tuning.start_from: {path} is not a run's model.h5") from None
     alike = [
         n

@@ -43,7 +43,7 @@ class TunedStep(FeaturesStep):
         return super().options | {"tuned": self.name}
 
     @cached_property
-    def classifier(self) -> "Classifying":
+    def classifier(self) -> Classifying:
         from models.tuning.network import Classifying
 
         weights = self._read()
@@ -53,7 +53,7 @@ class TunedStep(FeaturesStep):
         return network
 
     @cached_property
-    def batcher(self) -> "Batcher":
+    def batcher(self) -> Batcher:
         from models.networks.extractor import activations
 
         return self.batched(partial(activations, self.classifier.trunk))

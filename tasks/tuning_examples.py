@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from tasks.features import FeaturesStep
 from tasks.parallel import on_cores
 from tasks.workspace import Video
 
-Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
+type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
 
 _FOR_RANGE = (8, 2000)  # the maps, and of them the values, that set a video's range
 
@@ -35,14 +36,14 @@ class Examples:
         """How many the videos hold, with no frame in two clips."""
         return sum(max(count // (self.step.network.clip or 1), 1) for count, _ in self._facts)
 
-    def batches(self, numbers: Sequence[range], cores: int) -> Generator[Batch, None, None]:
+    def batches(self, numbers: Sequence[range], cores: int) -> Generator[Batch]:
         """Random crops of random moments, made ahead by `cores` processes."""
         return on_cores(self._batch, numbers, cores)
 
     def middles(self, size: int) -> Iterator[Batch]:
         """The centre of the middle of each video."""
-        for start in range(0, len(self.videos), size):
-            videos, labels = zip(*self.videos[start : start + size], strict=True)
+        for some in batched(self.videos, size, strict=False):
+            videos, labels = zip(*some, strict=True)
             inputs = (self.step.sample(video, most=1)[1][0] for video in videos)
             crops = [TEN_CROPS[0].cut(each, self.step.network.size) for each in inputs]
             yield np.stack(crops), np.array(labels)
@@ -55,7 +56,7 @@ class Examples:
         """Each pass over the videos takes every one once."""
         step, seed = self.step, self.step.settings.seed
         passes, place = divmod(number, len(self.videos))
-        index = np.random.default_rng([seed, 0, passes]).permutation(len(self.videos))[place]
+        index = int(np.random.default_rng([seed, 0, passes]).permutation(len(self.videos))[place])
         (video, label), (count, range_of) = self.videos[index], self._facts[index]
         rng = np.random.default_rng([seed, 1, number])
         whole = step.feed.draw(count, partial(step.maps.read, step.source(video)), range_of, rng)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from configs.settings import Schedule, Settings, Stream
+from models.gpus import without_tf32
 from models.runtime import Runtime
 from models.tuning.descent import Descent
 from models.tuning.network import Classifying
@@ -35,17 +36,15 @@ class Plan:
     held_out: list[Labelled]
     start: Mapping[str, np.ndarray] | None  # weights from another dataset, if any
     checkpoint: Checkpoint
-    share: Share  # of each process
+    share: Share  # of rank 0. The others have as many cores, and the next slots.
     processes: int
-
-    def assist(self, rank: int) -> None:
-        TuningRun(replace(self, share=Share(self.share.cores, rank))).finish(lambda: None)
 
 
 class TuningRun:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, rank: int) -> None:
         self.plan = plan
-        workspace = Workspace(plan.root, plan.settings, share=plan.share)
+        share = Share(plan.share.cores, plan.share.slot + rank)
+        workspace = Workspace(plan.root, plan.settings, share=share)
         step, cores = FeaturesStep(workspace, plan.stream), plan.share.cores
         self.examples = Examples(step, plan.training, cores)
         self.held_out = Examples(step, plan.held_out, cores)
@@ -72,6 +71,7 @@ class TuningRun:
     def percent(self) -> int:
         return 100 * self.done // self.schedule.steps
 
+    @without_tf32()
     def finish(self, after_step: Callable[[], None]) -> None:
         size, steps = self.schedule.batch_size, self.schedule.steps
         own = np.array_split(np.arange(size), self.descent.processes)[self.descent.rank]

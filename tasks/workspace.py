@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from configs.errors import BadVideoError
 from configs.settings import Precision, Settings
@@ -15,12 +15,12 @@ from storage.datasets.dataset import Clip
 from storage.keys import content_digests, derive_key
 from storage.media import content_files, stem
 from tasks.hardware import Share, keep_freed_memory
+from tasks.progress import say
 
 if TYPE_CHECKING:
     from models.runtime import Runtime
     from storage.video import Header
 
-T = TypeVar("T")
 
 FRAMES_VERSION = 1
 SENSOR_VERSION = 1
@@ -63,7 +63,11 @@ class Workspace:
     _kept: dict[Hashable, Any] = field(default_factory=dict)
     _seen: dict[Hashable, Any] | None = None
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Settings, str]]:
+        """Another process claims its own share, and loads its own networks."""
+        return type(self), (self.root, self.settings, self.dataset)
+
+    def once[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returned the first time: a step, say, or a loaded network."""
         return _remembered(self._kept, key, make)
 
@@ -76,17 +80,20 @@ class Workspace:
         finally:
             self._seen = None
 
-    def look(self, key: Hashable, read: Callable[[], T]) -> T:
+    def look[T](self, key: Hashable, read: Callable[[], T]) -> T:
         return read() if self._seen is None else _remembered(self._seen, key, read)
 
-    def runtime(self, precision: Precision) -> "Runtime":
+    def runtime(self, precision: Precision) -> Runtime:
+        from models.gpus import gpu_problem
         from models.runtime import choose_runtime
 
         keep_freed_memory()
         device = self.settings.run.device
+        if device == "auto" and (problem := gpu_problem()):
+            self.once(gpu_problem, lambda: say(f"Using the CPU. {problem}"))
         return choose_runtime(device, precision, cores=self.share.cores, slot=self.share.slot)
 
-    def header(self, video: Video) -> "Header":
+    def header(self, video: Video) -> Header:
         """Raises BadVideoError if the file is plainly unusable."""
         from storage.recordings import recording_header
         from storage.video import read_header
@@ -95,7 +102,7 @@ class Workspace:
             return self.once(video, lambda: recording_header(video.path, self.settings.frames.fps))
         return self.once(video, lambda: read_header(video.path, self.settings.frames))
 
-    def batch_size(self, runtime: "Runtime", *, on_cpu: int, of_clips: bool = False) -> int:
+    def batch_size(self, runtime: Runtime, *, on_cpu: int, of_clips: bool = False) -> int:
         images = self.settings.run.batch_size or (64 if runtime.device.type == "cuda" else on_cpu)
         return max(images // 4, 1) if of_clips else images
 
@@ -123,7 +130,7 @@ class Workspace:
         return str(json.loads(self.skip_file(video).read_bytes())["reason"])
 
 
-def _remembered(memory: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:
+def _remembered[T](memory: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:
     if key not in memory:
         memory[key] = make()
     value: T = memory[key]

@@ -7,6 +7,14 @@ import pytest
 from tests.support import Project, make_dataset
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        from models.gpus import usable_gpus
+
+        if not usable_gpus():
+            pytest.skip("needs a GPU")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("DEPTH2ACTION_TEST_DATA")

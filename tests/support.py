@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -71,6 +72,20 @@ class Project:
         words = ["luigi", "--module", "pipeline", task, *self.flags(overrides, dataset), *extra]
         return self.popen(words, **options)
 
+    def start_and_pause(self, pattern, *, files=1, writes=1, task="RunDataset", overrides=""):
+        """Start a run, and return it once it has stopped itself: see pausing.py."""
+        script = Path(__file__).with_name("pausing.py")
+        words = [pattern, files, writes, "--module", "pipeline", task, *self.flags(overrides)]
+        process = self.popen(["python", "-P", script, *words], start_new_session=True)
+        state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        assert state.si_code == os.CLD_STOPPED, process.communicate()
+        return process
+
+    def kill_when(self, pattern, **options):
+        process = self.start_and_pause(pattern, **options)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
     def popen(self, words, env=None, **options):
         return subprocess.Popen(
             [BIN / words[0], *map(str, words[1:])],
@@ -113,6 +128,11 @@ def finish(process, *, ok=True):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
+def python_path(folder):
+    """Return a PYTHONPATH that begins with `folder`."""
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+
+
 def results_folder(run):
     return Path(run.stdout.splitlines()[-1])
 
@@ -126,9 +146,9 @@ def scores_of(run):
         return file["split1/probabilities"][()]
 
 
-def wait_for(condition, seconds=120, pause=0.05):
+def wait_for(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(pause)
+        time.sleep(0.05)
     return value

@@ -11,7 +11,7 @@ from configs.settings import DepthTraining
 from models.depth.estimator import Estimator
 from models.networks.vgg import load_convolutions
 
-Seen = tuple[Tensor, ...]
+type Seen = tuple[Tensor, ...]
 
 
 class Head(nn.Module):

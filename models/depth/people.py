@@ -45,8 +45,8 @@ def _is_crossed(clip: np.ndarray, median: np.ndarray) -> bool:
 
 
 def _figure(frame: np.ndarray, background: np.ndarray) -> np.ndarray | None:
-    moving = (cv2.absdiff(frame, background).max(axis=2) > _CONTRAST).astype(np.uint8)
-    moving = cv2.morphologyEx(moving, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    changed = (cv2.absdiff(frame, background).max(axis=2) > _CONTRAST).astype(np.uint8)
+    moving = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     count, labels, stats, _ = cv2.connectedComponentsWithStats(moving)
     if count < 2:
         return None
@@ -76,7 +76,7 @@ def paste_person(
     tall = float(np.exp(rng.uniform(np.log(0.25), np.log(2.2))))  # in image heights
     scale = tall * height / len(person.mask)
     top = rng.uniform(0.35, 1) * (1 - tall) if tall < 0.9 else rng.uniform(0, 0.2)
-    placement = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 8), scale)
+    placement = np.asarray(cv2.getRotationMatrix2D((0, 0), rng.normal(0, 8), scale), float)
     placement[:, 0] *= rng.choice([-1, 1]) * rng.uniform(0.9, 1.3)
     placement[:, 2] = (rng.uniform(0.1, 0.9) * width, top * height)
     placement[:, 2] -= placement[:, 0] * person.mask.shape[1] / 2

@@ -16,10 +16,11 @@ from configs.settings import DepthTraining
 from models.depth.estimator import prepare
 from models.depth.head import Head, Seen, widened
 from models.depth.people import Cutout, paste_person
+from models.gpus import without_tf32
 from models.images import resize
 from models.runtime import Runtime
 
-Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 where unknown
+type Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 where unknown
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def _channels_last(maps: Tensor) -> Tensor:
     return maps.contiguous(memory_format=torch.channels_last) if maps.ndim == 4 else maps
 
 
+@without_tf32()
 def train_head(
     head: Head,
     views: Sequence[View],

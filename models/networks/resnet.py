@@ -59,12 +59,17 @@ class EarlyResnet18(nn.Module):
         return blocks(self.half_network(images)[1])
 
 
+def timm_names(name: str) -> tuple[str, str]:
+    """Return timm's names for one of our convolutions, and for the batch norm that follows it."""
+    conv = f"layer{int(name[7]) + 1}{name[8:]}" if name.startswith("layers.") else name
+    return conv, conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
+
+
 def load_resnet18(folder: Path) -> Resnet18:
     network, theirs, ours = Resnet18(), load_file(folder / "model.safetensors"), {}
     for name, module in network.named_modules():
         if isinstance(module, nn.Conv2d):
-            conv = f"layer{int(name[7]) + 1}{name[8:]}" if name.startswith("layers.") else name
-            norm = conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
+            conv, norm = timm_names(name)
             scale = theirs[f"{norm}.weight"] / (theirs[f"{norm}.running_var"] + 1e-5).sqrt()
             ours[f"{name}.weight"] = theirs[f"{conv}.weight"] * scale[:, None, None, None]
             ours[f"{name}.bias"] = theirs[f"{norm}.bias"] - scale * theirs[f"{norm}.running_mean"]

@@ -47,7 +47,7 @@ class Region:
         shift = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
         inside = cv2.warpAffine(depth, shift, self.sides, flags=cv2.INTER_NEAREST)
         levels = np.where(inside > 0, np.clip((self.distance - inside) / self.reach, -0.9, 1), -1)
-        return cv2.resize(levels, (size, size), interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.resize(levels, (size, size), interpolation=cv2.INTER_AREA))
 
     def other_views(self, depth: np.ndarray, size: int) -> np.ndarray:
         """From the side and from above. They are empty if no person could be cropped."""

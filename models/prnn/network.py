@@ -1,36 +1,47 @@
 """The network that predicts: an encoder, LSTMs and a class layer. No skeleton can enter it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from configs.settings import Prnn as Options
+from models.gpus import without_tf32
 from models.tensors import to_tensors
 
 _ROUND_FRAMES = 16  # kernels are compiled for each batch size, so there had better be few
 _FRAMES_AT_ONCE = 32
+_FIRST_LAYER_VALUES = 2**28  # for the frames of one chunk, which then takes about 4 GB to train on
 
 
 class Encoder(nn.Sequential):
-    """3x3 convolutions, each pooled, and then a tanh layer."""
+    """3x3 convolutions, each pooled, and then a tanh layer.
 
-    def __init__(self, options: Options) -> None:
+    At the paper's size, the convolutions keep 43 MB a frame for their gradients. So they take
+    `chunk_frames` at a time, keep nothing, and run again on the way back.
+    """
+
+    def __init__(self, options: Options, chunk_frames: int | None = None) -> None:
         super().__init__()
         channels, side, shape = (
             options.input.views * (1 + options.input.motion),
             options.input.size,
             options.network,
         )
+        fitting = _FIRST_LAYER_VALUES // (shape.widths[0] * side**2)
+        self.chunk_frames = chunk_frames or max(fitting - fitting % _ROUND_FRAMES, 1)
+        self.has_batch_norm = shape.batch_norm
         for width in shape.widths:
             self.append(nn.Conv2d(channels, width, 3, padding=1))
             self.append(nn.MaxPool2d(2, ceil_mode=True))
             self.append(nn.BatchNorm2d(width) if shape.batch_norm else nn.Identity())
             self.append(nn.ReLU(inplace=True))
             channels, side = width, -(-side // 2)
+        self.convolution_layers = len(self)
         linear = nn.Linear(channels * side**2, shape.features)
         for layer in (nn.Flatten(), nn.Dropout(shape.dropout), linear, nn.Tanh()):
             self.append(layer)
@@ -39,12 +50,24 @@ class Encoder(nn.Sequential):
                 nn.init.xavier_uniform_(each.weight)
                 nn.init.zeros_(each.bias)
 
+    def forward(self, frames: Tensor) -> Tensor:
+        layers = list(self)
+        convolutions = nn.Sequential(*layers[: self.convolution_layers])
+        needs_whole_batch = self.training and self.has_batch_norm
+        if needs_whole_batch or len(frames) <= self.chunk_frames:
+            maps = convolutions(frames)
+        else:
+            chunks = frames.split(self.chunk_frames)
+            maps = torch.cat([checkpoint(convolutions, c, use_reentrant=False) for c in chunks])
+        features: Tensor = nn.Sequential(*layers[self.convolution_layers :])(maps)
+        return features
+
 
 class Prnn(nn.Module):
-    def __init__(self, options: Options, classes: int) -> None:
+    def __init__(self, options: Options, classes: int, chunk_frames: int | None = None) -> None:
         super().__init__()
         self.options, shape = options, options.network
-        self.encoder = Encoder(options)
+        self.encoder = Encoder(options, chunk_frames)
         self.lstm = nn.LSTM(shape.features, shape.hidden, shape.layers, batch_first=True)
         self.drop = nn.Dropout(shape.dropout)
         self.classes = nn.Linear(shape.hidden, classes)
@@ -86,11 +109,12 @@ class Watcher:
         self._before: Tensor | None = None
         self._state: tuple[Tensor, Tensor] | None = None
 
+    @without_tf32()
     @torch.inference_mode()
     def see(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """(images, classes): the probabilities after each."""
-        network, remaining, scores = self.network, iter(images), []
-        while some := list(islice(remaining, _FRAMES_AT_ONCE)):
+        network, scores = self.network, []
+        for some in batched(images, _FRAMES_AT_ONCE, strict=False):
             stack = torch.from_numpy(np.stack(some)).to(network.classes.weight)
             features = network.encoder(network.channels(stack, self._before))
             hidden, self._state = network.lstm(features, self._state)

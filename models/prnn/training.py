@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import batched
 
 import numpy as np
 import torch
@@ -13,12 +14,13 @@ from torch.nn.functional import cross_entropy
 from configs.errors import Depth2ActionError
 from configs.settings import Prnn as Options
 from configs.settings import PrnnTraining
+from models.gpus import without_tf32
 from models.prnn.equations import bridging_matrix
 from models.prnn.examples import Batch, Example, make_batch
 from models.prnn.objectives import Objective, Refining, SkeletonRnn
 from models.tensors import to_arrays, to_tensors
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 _LONGEST_GRADIENT = 5
 _PRIOR = PrnnTraining(learning_rate=0.003, patience=10)
@@ -91,6 +93,7 @@ class Training:
     def _has_stopped(self) -> bool:
         return self._judged >= min(self.epochs, self.best_epoch + self.options.patience)
 
+    @without_tf32()
     def run_epoch(self) -> None:
         rng = np.random.default_rng([*self.seed, self.epoch])
         torch.manual_seed(int(rng.integers(2**62)))
@@ -114,6 +117,7 @@ class Training:
         if self.best_epoch == self.epoch:
             self.best = to_arrays(self.average.state_dict())
 
+    @without_tf32()
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """The examples' class scores and labels."""
@@ -149,7 +153,7 @@ class Training:
         total, right = 0.0, 0
         self.objective.train()
         for step, chosen in enumerate(batches, start=self.epoch * len(batches)):
-            some = [examples[index] for index in chosen]
+            some = [examples[index] for index in chosen.tolist()]
             batch = make_batch(some, self.stride, self.device, augment=options.augment, rng=rng)
             loss, scores = self.objective(batch)
             self.optimizer.zero_grad()
@@ -171,9 +175,8 @@ class Training:
                 mean.lerp_(latest, min(rate, 1))
 
     def _plain_batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
-        size = self.options.batch_size
-        for start in range(0, len(examples), size):
-            yield make_batch(examples[start : start + size], self.stride, self.device)
+        for some in batched(examples, self.options.batch_size, strict=False):
+            yield make_batch(some, self.stride, self.device)
 
 
 def start_from_skeletons(main: Training) -> None:

@@ -16,8 +16,8 @@ from models.runtime import Runtime
 from models.tensors import to_arrays, to_tensors
 from models.tuning.network import Classifying
 
-Arrays = dict[str, np.ndarray]
-Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
+type Arrays = dict[str, np.ndarray]
+type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
 
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 0.0005

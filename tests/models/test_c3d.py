@@ -67,7 +67,7 @@ def test_the_other_layouts_load_the_same_weights(layers, tmp_path, layout, file)
     save = save_file if file.endswith("safetensors") else torch.save
     save(state_of(layers, layout), tmp_path / file)
     expected = [tensor for pair in layers[:10] for tensor in pair]
-    assert all(map(torch.equal, load_sports1m(tmp_path / file).parameters(), expected))
+    assert all(map(torch.equal, load_sports1m(tmp_path / file).parameters(), expected, strict=True))
 
 
 class Harmful:

@@ -116,13 +116,24 @@ def test_builtin_puts_an_unseen_person_in_front_of_the_wall(real_data):
         assert np.median(depth[mask]) < np.median(wall[mask])
 
 
-@pytest.mark.parametrize("options", ["run.device=cpu depth.precision=bf16", "run.device=cuda"])
-def test_half_precision_keeps_the_motion_maps(real_data, tmp_path, options):
-    if "cuda" in options and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    frames = read_video(real_data / "ucf101/UCF-101/Bowling/v_Bowling_g01_c01.avi")[20:24]
-    exact, half = (
-        mdmm(stdn(estimate(frames, tmp_path, f"depth.model=builtin {each}")))
+def motion_map_error(frames, folder, model, options):
+    exact, found = (
+        mdmm(stdn(estimate(frames, folder, f"depth.model={model} {each}")))
         for each in ("run.device=cpu depth.precision=fp32", options)
     )
-    assert np.linalg.norm(half - exact) < 0.1 * np.linalg.norm(exact)
+    return np.linalg.norm(found - exact) / np.linalg.norm(exact)
+
+
+def test_half_precision_keeps_the_motion_maps(real_data, tmp_path):
+    frames = read_video(real_data / "ucf101/UCF-101/Bowling/v_Bowling_g01_c01.avi")[20:24]
+    options = "run.device=cpu depth.precision=bf16"
+    assert motion_map_error(frames, tmp_path, "builtin", options) < 0.1
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", ["builtin", "eigen", "dcnf", "relative", "metric"])
+def test_a_gpu_keeps_the_motion_maps(depth_anything, tmp_path, model):
+    if model in ("relative", "metric"):
+        model, _ = depth_anything(model)
+    frames = moving_shape(0, "disc", count=4, shape=(240, 320))
+    assert motion_map_error(frames, tmp_path, model, "run.device=cuda") < 0.1

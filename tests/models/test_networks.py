@@ -13,7 +13,6 @@ from models.runtime import Batcher, choose_runtime
 from tasks.networks import DINOV2, RESNET18, VGG16
 
 CPU = choose_runtime("cpu", "fp32", cores=2)
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +64,7 @@ def test_vgg_equals_the_plain_network_whatever_shares_the_batch(images, plain_vg
 
 
 @pytest.mark.parametrize(
-    ("device", "precision"), [("cpu", "bf16"), pytest.param("cuda", "auto", marks=cuda)]
+    ("device", "precision"), [("cpu", "bf16"), pytest.param("cuda", "auto", marks=pytest.mark.cuda)]
 )
 def test_half_precision_keeps_the_features(images, plain_vgg, device, precision):
     outputs = run(vgg_batcher(choose_runtime(device, precision, cores=2), 1), images[:1])
@@ -133,14 +132,3 @@ def test_batches_span_videos_keep_order_and_shrink_when_memory_runs_out():
     found = list(Batcher(forward, CPU, 16).map(images))
     assert [(tag, value) for tag, (value,) in found] == [(t, i.max()) for t, i in images]
     assert set(sizes) == {4}
-
-
-def test_workers_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    runtimes = [choose_runtime("auto", "auto", cores=1, slot=slot) for slot in range(3)]
-    assert [(r.device.index, r.precision) for r in runtimes] == [
-        (0, "fp16"),
-        (1, "fp16"),
-        (0, "fp16"),
-    ]

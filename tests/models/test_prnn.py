@@ -262,7 +262,46 @@ def test_the_prior_confuses_the_classes_whose_skeletons_are_alike():
     assert bridging[2].argmax() == 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_encoding_in_chunks_changes_no_gradient_and_keeps_no_activations():
+    options = load_settings("", f"{TINY_PRNN} prnn.network.batch_norm=false").prnn
+    batch = make_batch(examples(0, 12), 1, CPU)
+
+    def differentiate(chunk_frames):
+        torch.manual_seed(0)
+        objective, kept = Learning(Prnn(options, CLASSES, chunk_frames), 6), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t):
+            loss, _ = objective(batch)
+        loss.backward()
+        first_maps = [each for each in kept if each.shape[1:] == (8, 16, 16)]
+        return [weights.grad for weights in objective.parameters()], len(first_maps)
+
+    (whole, kept_whole), (chunked, kept_chunked) = differentiate(None), differentiate(5)
+    torch.testing.assert_close(chunked, whole)
+    assert (kept_whole, kept_chunked) == (1, 0)
+
+
+def test_batch_norm_trains_on_the_whole_batch_whatever_the_chunks():
+    batch, losses = make_batch(examples(0, 12), 1, CPU), []
+    for chunk_frames in (None, 5):
+        torch.manual_seed(0)
+        losses.append(Learning(Prnn(OPTIONS, CLASSES, chunk_frames), 6)(batch)[0])
+    assert losses[0] == losses[1]
+
+
+@pytest.mark.cuda
+def test_the_papers_size_trains_in_12_gb():
+    options, rng = Options(), np.random.default_rng(0)
+    frames, side = options.input.max_frames, options.input.size
+    images = rng.uniform(-1, 1, (frames, 1, side, side)).astype(np.float16)
+    longest = [Example(images, np.zeros((frames, 6, 2)), np.zeros((frames, 9)), 0)] * 10
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    objective, cuda = built(Refining, 6, options), torch.device("cuda")
+    Training(objective, longest * 2, longest, options, epochs=1, seed=[0], device=cuda).run_epoch()
+    assert torch.cuda.max_memory_reserved() < 11e9  # CUDA itself takes the rest.
+
+
+@pytest.mark.cuda
 def test_cuda_trains_and_watches():
     sides, cuda = (examples(0, 9), examples(1, 6)), torch.device("cuda")
     run = Training(built(Refining, 6), *sides, OPTIONS, epochs=1, seed=[0], device=cuda)

@@ -86,9 +86,7 @@ def test_a_resumed_descent_equals_an_unbroken_one_and_frozen_layers_stay():
     [
         ("cpu", "bf16"),
         ("cpu", "fp16"),
-        pytest.param(
-            "cuda", "auto", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
+        pytest.param("cuda", "auto", marks=pytest.mark.cuda),
     ],
 )
 def test_mixed_precision_takes_nearly_the_same_steps(network, device, precision):

@@ -25,6 +25,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.luigi
 def test_a_run_prints_its_folder_last_and_leaves_its_results(reference):
     _, run = reference
     folder, results = results_folder(run), results_of(run)
@@ -67,6 +68,7 @@ def test_the_artifacts_are_what_the_plain_functions_give(reference):
     assert features.fc6.shape == stored["features"]["fc6"].shape == (1, 4096)
 
 
+@pytest.mark.luigi
 @pytest.mark.parametrize("command", ["luigi", "status", "help"])
 def test_what_has_no_work_to_do_imports_no_heavy_library(finished, command):
     words = {
@@ -80,6 +82,7 @@ def test_what_has_no_work_to_do_imports_no_heavy_library(finished, command):
     assert not imported & {"torch", "sklearn", "transformers"}
 
 
+@pytest.mark.luigi
 @pytest.mark.parametrize(
     ("words", "options", "message"),
     [
@@ -103,6 +106,7 @@ def test_a_mistake_is_named_before_any_work(project, words, options, message):
     assert not project.stamps()
 
 
+@pytest.mark.luigi
 def test_a_stage_needs_neither_labels_nor_later_weights(tmp_path):
     project = Project(tmp_path)
     write_video(project.clips / "loose.avi", moving_shape(0))
@@ -122,6 +126,7 @@ def test_a_hidden_package_is_named(tmp_path):
     assert f"{tmp_path}/models.py hides depth2action's own package `models`" in run.stderr
 
 
+@pytest.mark.luigi
 def test_the_users_own_luigi_settings_win(project):
     (project.folder / "luigi.cfg").write_text(
         "[core]\nlog_level=INFO\n[retcode]\nscheduling_error=35"
@@ -130,6 +135,7 @@ def test_the_users_own_luigi_settings_win(project):
     assert project.luigi(overrides="seed=x", ok=False).returncode == 35
 
 
+@pytest.mark.luigi
 def test_luigi_build_sees_a_dataset_that_changed_in_between(project):
     for count in (8, 9):
         task = pipeline.ExtractFrames(dataset=project.clips, work_dir=project.work, set=TINY)

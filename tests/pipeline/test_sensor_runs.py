@@ -3,7 +3,6 @@
 import csv
 import json
 import shutil
-import signal
 
 import cv2
 import h5py
@@ -13,7 +12,7 @@ import pytest
 from pipeline import Depth2ActionError, Recognizer, RunDataset
 from pipeline.cli import main
 from tests.sensor_support import TINY_PRNN, make_recordings
-from tests.support import Project, results_folder, results_of, scores_of, wait_for
+from tests.support import Project, results_folder, results_of, scores_of
 
 TABLE = f"{TINY_PRNN} prnn.variants=prnn,no-refining,no-pretraining,vanilla"
 
@@ -138,11 +137,7 @@ def test_live_prediction_uses_no_later_frame_and_ends_at_the_whole_clips(table, 
 
 def test_a_killed_training_resumes_to_the_same_scores(sensor, table):
     for stage in ("pretrained", "learned"):
-        process = sensor.start(overrides=TINY_PRNN)
-        wait_for(lambda stage=stage: list(sensor.work.glob(f"{stage}/*.checkpoint")), pause=0.001)
-        process.kill()
-        process.communicate()
-        assert process.returncode == -signal.SIGKILL
+        sensor.kill_when(f"work/{stage}/*.checkpoint", overrides=TINY_PRNN)
     with h5py.File(next(sensor.work.glob("learned/*.checkpoint"))) as file:
         left = 21 - file.attrs["epochs"]
     run = sensor.luigi(overrides=TINY_PRNN)

@@ -17,7 +17,6 @@ from tests.support import (
     results_folder,
     results_of,
     scores_of,
-    wait_for,
     write_video,
 )
 
@@ -78,10 +77,8 @@ def test_predict_gives_the_runs_own_scores_end_to_end_and_through_the_svm(tuned,
 
 
 def test_a_killed_training_resumes_to_the_same_weights_and_renews_what_used_it(tuned, untuned):
-    process = untuned.start("FineTune", overrides=TUNED)
-    checkpoint = wait_for(lambda: next(untuned.work.glob("tuned/*.checkpoint"), None), pause=0.01)
-    process.kill()
-    process.communicate()
+    untuned.kill_when("work/tuned/*.checkpoint", task="FineTune", overrides=TUNED)
+    (checkpoint,) = untuned.work.glob("tuned/*.checkpoint")
     assert 0 < read_attributes(checkpoint)["percent"] < 100
     before = untuned.stamps()
     untuned.luigi(overrides=f"{TUNED} codebook.neighbors=4")
@@ -122,7 +119,8 @@ def test_tuned_and_frozen_streams_share_their_earlier_stages(project):
 
 
 def test_a_schedule_of_days_says_so_at_the_start(project):
-    process = project.start(overrides="streams.depth-temporal.tuned=true run.device=cpu")
+    endless = "streams.depth-temporal.tuned=true tuning.temporal.steps=100000000 run.device=cpu"
+    process = project.start(overrides=endless)
     lines = [process.stderr.readline() for _ in range(2)]
     process.kill()
     process.communicate()

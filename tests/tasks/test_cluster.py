@@ -1,6 +1,7 @@
 """Several workers, several hosts and Slurm, on real processes."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -14,11 +15,20 @@ import pytest
 
 from storage.artifacts import is_sound
 from tasks.hardware import available_cores, claim_share
-from tests.support import BIN, finish, results_folder, scores_of, wait_for
+from tests.support import BIN, finish, python_path, results_folder, scores_of, wait_for
 
 SLURM = "slurm.enabled=true run.device=cpu " + " ".join(
     f"slurm.{kind}.cpus=1 slurm.{kind}.memory_gb=3" for kind in ("light", "network", "fit")
 )
+STOP_ONE_JOB_OF_EACH_STAGE = """
+import contextlib, os, pathlib, signal, sys
+
+for stage in ("EstimateDepth", "ExtractFeatures"):
+    if {stage, "--local-scheduler"} <= set(sys.orig_argv):
+        with contextlib.suppress(FileExistsError):
+            pathlib.Path(__file__).with_name(stage).symlink_to(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGSTOP)
+"""
 
 
 def test_workers_hold_different_slots_and_share_the_cores():
@@ -27,6 +37,7 @@ def test_workers_hold_different_slots_and_share_the_cores():
         assert first.cores == second.cores == max(available_cores() // 2, 1)
 
 
+@pytest.mark.luigi
 def test_two_overlapping_runs_one_with_two_workers(project, reference):
     processes = [project.start(), project.start("RunDataset", "--workers", "2")]
     first, second = map(finish, processes)
@@ -55,13 +66,16 @@ def luigid(tmp_path):
         daemon.wait()
 
 
-def test_two_hosts_share_the_shards_through_luigid(project, luigid):
+@pytest.mark.luigi
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_two_hosts_share_the_shards_through_luigid(project, luigid, workers):
     def ask(method, **data):
         url = f"{luigid}/api/{method}?{urlencode({'data': json.dumps(data)})}"
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
             return json.load(answer)["response"]
 
-    hosts = [project.start("EstimateDepth", "--scheduler-url", luigid) for _ in range(2)]
+    flags = "--scheduler-url", luigid, "--workers", workers
+    hosts = [project.start("EstimateDepth", *flags) for _ in range(2)]
     for host in hosts:
         finish(host)
     assert len(list(project.work.glob("depth/*/*.h5"))) == 8
@@ -87,19 +101,22 @@ def slurm():
 def test_slurm_runs_arrays_and_retries_a_killed_job_and_a_timed_out_one(project, reference, slurm):
     (project.folder / "models").mkdir()
     (project.folder / "models/__init__.py").touch()
+    site = project.folder / "site"
+    site.mkdir()
+    (site / "sitecustomize.py").write_text(STOP_ONE_JOB_OF_EACH_STAGE)
     # With a longer limit, submitit would take the early end below for pre-emption, and requeue.
-    process = project.start(overrides=f"{SLURM} slurm.network.minutes=9")
+    overrides = f"{SLURM} slurm.network.minutes=9"
+    process = project.start(overrides=overrides, env={"PYTHONPATH": python_path(site)})
 
-    def signal_a_job(stage, number):
-        """Signals the worker of one of this project's jobs, and returns the job's id."""
-        for worker in psutil.process_iter(["cmdline"]):
-            if {stage, str(project.work), "--local-scheduler"} <= set(worker.info["cmdline"] or ()):
-                variables = worker.environ()
-                worker.send_signal(number)
-                return "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**variables)
+    def stopped_job(stage):
+        """Return the process and the id of that stage's job, once it has stopped itself."""
+        mark = site / stage
+        worker = psutil.Process(int(wait_for(lambda: mark.is_symlink() and os.readlink(mark))))
+        return worker, "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format(**worker.environ())
 
-    killed = wait_for(lambda: signal_a_job("EstimateDepth", signal.SIGKILL))
-    hung = wait_for(lambda: signal_a_job("ExtractFeatures", signal.SIGSTOP))
+    worker, killed = stopped_job("EstimateDepth")
+    worker.kill()
+    _, hung = stopped_job("ExtractFeatures")
     subprocess.run(["scontrol", "update", f"JobId={hung}", "EndTime=now+2"], check=True)
     run = finish(process)
     for job in (killed, hung):
@@ -116,6 +133,7 @@ def test_only_the_network_stages_ask_for_a_gpu(project, slurm):
     assert "Slurm refused EstimateDepth, with the resources in slurm.network" in run.stderr
 
 
+@pytest.mark.luigi
 def test_ctrl_c_cancels_the_jobs(project, slurm):
     process = project.start(
         overrides=f"{SLURM} slurm.light.options.begin=now+600",
@@ -124,4 +142,4 @@ def test_ctrl_c_cancels_the_jobs(project, slurm):
     wait_for(queue)
     process.send_signal(signal.SIGINT)
     assert "Cancelled the Slurm jobs" in finish(process, ok=False).stderr
-    wait_for(lambda: not queue(), seconds=20)
+    wait_for(lambda: not queue())

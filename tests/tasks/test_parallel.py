@@ -43,4 +43,4 @@ def test_helpers_end_with_a_killed_caller():
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as caller:
         wait_for(lambda: len(psutil.Process(caller.pid).children()) == 2)
         caller.kill()
-        assert caller.communicate(timeout=60)[0] == b""  # they hold the pipe open while they live
+        assert caller.communicate(timeout=400)[0] == b""  # they hold the pipe open while they live

@@ -6,8 +6,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
-from functools import partial
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from tests.support import (
     moving_shape,
     results_of,
     scores_of,
-    wait_for,
     write_video,
 )
 
@@ -27,33 +24,16 @@ KILLS = 30
 
 
 def test_thirty_kills_lose_nothing_and_change_nothing(project, reference):
-    """Each run is killed a seeded moment after it begins a seeded one of the artifacts."""
+    """Each run is killed at a seeded write, once a seeded number of the artifacts are finished."""
     rng = np.random.default_rng(0)
-    targets = np.sort(rng.choice(len(reference[0].stamps()), KILLS, replace=False))
-
-    def files():
-        return {path for path in project.work.rglob("*.*") if path.suffix in (".h5", ".partial")}
-
-    def has_begun(target, before, process):
-        now = files()
-        finished = sum(path.suffix == ".h5" for path in now)
-        return (finished >= target and now - before) or process.poll() is not None
-
-    kept, killed, torn = {}, 0, 0
-    for target in targets:
-        before, process = files(), project.start()
-        wait_for(partial(has_begun, target, before, process), pause=0.001)
-        time.sleep(rng.uniform(0, 0.004))
-        process.kill()
-        process.communicate()
-        killed += process.returncode == -signal.SIGKILL
-        torn += any(path.suffix == ".partial" for path in files())
+    kept = {}
+    for target in np.sort(rng.choice(len(reference[0].stamps()), KILLS, replace=False)):
+        project.kill_when("work/**/*.h5", files=target, writes=rng.integers(1, 12))
+        assert list(project.work.rglob("*.partial"))
         stamps = project.stamps()
         assert stamps.items() >= kept.items(), "a finished artifact was lost or made again"
         assert all(is_sound(project.work / path) for path in stamps.keys() - kept.keys())
         kept = stamps
-    assert killed == KILLS
-    assert torn
 
     run = project.luigi()
     assert project.stamps().items() >= kept.items()
@@ -61,6 +41,7 @@ def test_thirty_kills_lose_nothing_and_change_nothing(project, reference):
     np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
 
 
+@pytest.mark.luigi
 def test_a_failed_write_is_the_machines_fault_and_status_gives_the_rerun(project):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
@@ -89,9 +70,9 @@ def small_disk(project):
 
 
 def test_a_disk_that_fills_up_mid_run(project, reference, small_disk):
-    process = project.start()
-    wait_for(lambda: list(project.work.glob("frames/*/*.h5")))
+    process = project.start_and_pause("work/frames/*/*.h5")
     small_disk.write_bytes(bytes(shutil.disk_usage(project.work).free - 250_000))
+    os.killpg(process.pid, signal.SIGCONT)
     assert "No space left on device" in finish(process, ok=False).stderr
     assert "of disk" in project.luigi(ok=False).stderr  # this time it does not begin
 

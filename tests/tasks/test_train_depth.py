@@ -21,12 +21,14 @@ def write_pairs(folder, count, rng):
         )
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("model", ["builtin", "eigen", "dcnf"])
-def test_a_trained_head_predicts_held_out_depth(tmp_path, model):
+def test_a_trained_head_predicts_held_out_depth(tmp_path, model, device):
     rng = np.random.default_rng(0)
     write_pairs(tmp_path / "pairs/train", 24, rng)
     write_pairs(tmp_path / "pairs/test", 6, rng)
     options = f"depth.model={model} depth.size=56 depth_training.views=2 depth_training.epochs=40"
+    options += f" run.device={device}"
     words = ["luigi", "--module", "pipeline", "TrainDepth", "--pairs", "pairs", "--set", options]
     *scores, head = finish(Project(tmp_path).popen(words)).stdout.splitlines()
     assert head.endswith("head.safetensors")

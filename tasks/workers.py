@@ -1,0 +1,77 @@
+"""Luigi's worker processes: how many there are, and how a task reaches one.
+
+Python starts them afresh instead of forking, so they inherit nothing from the command.
+"""
+
+import inspect
+import logging
+from importlib import import_module
+from multiprocessing.context import get_spawning_popen
+from typing import Any, NamedTuple
+
+import luigi
+from luigi.setup_logging import InterfaceLogging
+from luigi.task_register import Register
+from luigi.worker import Worker
+
+LOGGER = "luigi-interface"
+
+
+class Sender(NamedTuple):
+    """What a new process has to know about the one that sent it a task."""
+
+    workers: int
+    log_level: str
+    logging_conf_file: str
+
+
+_sender: Sender | None = None
+
+
+def worker_count() -> int:
+    """How many tasks run at once in the `luigi` command or `luigi.build` call that we are in."""
+    # Luigi's settings leave out what `luigi.build` was given, so only its worker knows.
+    frame = inspect.currentframe()
+    while frame:
+        if isinstance(worker := frame.f_locals.get("self"), Worker):
+            return int(worker.worker_processes)
+        frame = frame.f_back
+    return _sender.workers if _sender else 1
+
+
+def is_worker_process() -> bool:
+    """Whether this process was started in order to run a task."""
+    return _sender is not None
+
+
+class Uncached(Register):
+    """Luigi reuses task objects, and a reused one would remember a dataset as it once was."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return type.__call__(cls, *args, **kwargs)
+
+
+class PortableTask(luigi.Task, metaclass=Uncached):
+    """A task that is sent to another process as its parameters."""
+
+    def __getstate__(self) -> dict[str, Any] | None:
+        """Return the attributes that go with the parameters, if any."""
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sender = None
+        if get_spawning_popen():  # A process is starting, to run this task.
+            level = logging.getLevelName(logging.getLogger(LOGGER).getEffectiveLevel())
+            sender = Sender(worker_count(), level, luigi.interface.core().logging_conf_file)
+        return _receive, (type(self), self.param_kwargs, sender), self.__getstate__()
+
+
+def _receive(
+    kind: type[PortableTask], parameters: dict[str, Any], sender: Sender | None
+) -> PortableTask:
+    global _sender
+    import_module("pipeline")  # It registers every task, and prints their results and errors.
+    if sender and not _sender:
+        _sender = sender
+        InterfaceLogging.setup(sender)
+    return kind(**parameters)

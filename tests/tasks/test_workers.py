@@ -1,0 +1,117 @@
+"""Luigi's worker processes, which Python starts afresh."""
+
+import json
+import os
+import pickle
+import re
+import signal
+
+import pytest
+
+from pipeline import ExtractFrames, RunDataset, TrainDepth
+from tasks.hardware import available_cores
+from tests.support import TINY, finish, python_path, wait_for
+
+pytestmark = pytest.mark.luigi
+
+BUILD = f"""
+import json, multiprocessing, os, sys
+import luigi
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method(sys.argv[1])
+
+from pipeline import ExtractFrames
+
+@ExtractFrames.event_handler(luigi.Event.SUCCESS)
+def tell(task):
+    if task.is_part:
+        os.write(2, f"share {{task.job.workspace.share.cores}}\\n".encode())
+
+if __name__ == "__main__":
+    assert multiprocessing.get_start_method() == sys.argv[1]
+    task = ExtractFrames(dataset="clips", set="{TINY}")
+    assert luigi.build([task], workers=2, local_scheduler=True, log_level="ERROR")
+"""
+
+BLOCK = """
+import contextlib, pathlib, threading
+from tasks.frames import FramesStep
+
+def wait(step, videos):
+    pathlib.Path(f"{videos[0].file}.began").touch()
+    threading.Event().wait()
+
+def forever(process):
+    FramesStep.process = wait
+    return contextlib.nullcontext()
+"""
+
+
+def test_a_task_is_pickled_as_its_parameters(project):
+    for task in (RunDataset(dataset=project.clips, set="seed=3"), TrainDepth(pairs="a")):
+        assert pickle.loads(pickle.dumps(task)) == task
+
+
+def test_a_sent_task_keeps_the_settings_and_videos_that_the_run_began_with(project):
+    config = project.folder / "mine.yaml"
+    config.write_text(json.dumps({"frames": {"fps": 5}}))
+    root = ExtractFrames(dataset=project.clips, work_dir=project.work, config=config, set=TINY)
+    part = root.requires()[0]
+    sent = pickle.dumps(part)
+    config.write_text(json.dumps({"frames": {"fps": 10}}))
+    next(project.clips.glob("*/*/*")).unlink()
+    received = pickle.loads(sent)
+    assert received.artifacts() == part.artifacts()
+    assert (received.is_root, received.root, received.root.is_root) == (False, root, True)
+
+
+def test_importing_the_package_chooses_no_start_method(project):
+    code = "import multiprocessing as m, pipeline; print(m.get_start_method(allow_none=True))"
+    assert finish(project.popen(["python", "-c", code])).stdout == "None\n"
+
+
+@pytest.mark.parametrize("start_method", ["forkserver", "spawn", "fork"])
+def test_each_worker_of_luigi_build_gets_its_share_of_the_cores(project, start_method):
+    (project.folder / "script.py").write_text(BUILD)
+    run = finish(project.popen(["python", "script.py", start_method]))
+    assert re.findall(r"share (\d+)", run.stderr) == [str(max(available_cores() // 2, 1))] * 2
+    assert len(project.stamps()) == 8
+
+
+@pytest.mark.parametrize("extra", [[], ["--parallel-scheduling"]])
+def test_two_workers_say_everything_once(project, extra):
+    (project.folder / "models").mkdir()
+    (project.folder / "models/__init__.py").write_text("raise SystemExit('the wrong module')")
+    run = project.luigi("ExtractFrames", "--workers", "2", *extra)
+    assert run.stderr.count("8 videos.") == run.stderr.count("ExtractFrames is done.") == 1
+    assert run.stdout == f"{next(project.work.glob('frames/*'))}\n"
+    if not extra:
+        assert run.stderr.count(" 8/8 ") == 1  # The workers share one count.
+
+
+def test_a_workers_error_is_plain_and_is_recorded(project):
+    project.work.mkdir()
+    (project.work / "frames").touch()
+    run = project.luigi("ExtractFrames", "--workers", "2", ok=False)
+    assert run.returncode == 1
+    assert re.search(r"^ERROR: .*Not a directory.*Finished work is kept", run.stderr, re.MULTILINE)
+    assert len(list(project.work.glob("failures/*"))) == 2
+
+
+def test_workers_log_at_the_commands_level(project):
+    run = project.luigi("ExtractFrames", "--workers", "2", "--log-level", "INFO")
+    assert len(re.findall(r"^INFO: .* running +ExtractFrames", run.stderr, re.MULTILINE)) == 3
+
+
+def test_ctrl_c_stops_the_workers_without_a_traceback(project):
+    (project.folder / "block.py").write_text(BLOCK)
+    process = project.start(
+        *("ExtractFrames", "--workers", "2", "--worker-task-process-context", "block.forever"),
+        env={"PYTHONPATH": python_path(project.folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        start_new_session=True,
+    )
+    wait_for(lambda: len(list(project.folder.glob("*.began"))) == 2)
+    os.killpg(process.pid, signal.SIGINT)
+    assert finish(process, ok=False).stderr.count("Stopped.") == 1
