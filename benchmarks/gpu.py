@@ -2,7 +2,7 @@
 
 python -m benchmarks.gpu
 
-It times video to features beside `baseline.py`, and then runs every CUDA test.
+It runs every CUDA test, and then times video to features beside `baseline.py`.
 """
 
 import argparse
@@ -74,13 +74,12 @@ def time_stages(folder: Path) -> None:
             stage,
             rate(stock, stage, _SMALL_SET),
             rate(ours, stage, _SMALL_SET),
-            f"{stock[stage] / ours[stage]:.1f}",
+            f"{stock[stage] / ours[stage]:.2f}",
             rate(at_scale, stage, _LARGE_SET),
         ]
         for stage in (*VIDEO_STAGES, WHOLE_COMMAND)
     ]
     print_table(["Stage", *header], rows)
-    sys.stdout.flush()
 
 
 def run_cuda_tests() -> int:
@@ -98,12 +97,14 @@ def main() -> None:
         choose_runtime("cuda", "auto", cores=1)
     except Depth2ActionError as error:
         sys.exit(f"This benchmark needs a GPU: {error}")
-    print(f"{torch.cuda.get_device_name()}, {available_cores()} cores, torch {torch.__version__}")
+    machine = f"{torch.cuda.get_device_name()}, {available_cores()} cores"
+    print(f"{machine}, torch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         fill_cache(Path(folder, "hub"))
         os.environ.update(HF_HUB_CACHE=f"{folder}/hub", HF_HUB_OFFLINE="1")
+        exit_code = run_cuda_tests()
         time_stages(Path(folder))
-        sys.exit(run_cuda_tests())
+    sys.exit(exit_code)
 
 
 if __name__ == "__main__":

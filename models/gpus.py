@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 _OLDEST_DRIVER = {"12": 525, "13": 580}  # by CUDA's major version
-_OLDER_BUILD = "cu126"  # PyTorch's build for drivers from 525, and cards from sm_50
 
 
 @cache
@@ -24,17 +23,18 @@ def gpu_problem() -> str | None:
             needed = f"NVIDIA driver {driver} or later" if driver else "a newer NVIDIA driver"
             return (
                 f"This machine has a GPU, but CUDA does not start. The installed PyTorch needs "
-                f"{needed}: `nvidia-smi` shows yours. If it is older, update it or {_reinstall()}"
+                f"{needed}, and `nvidia-smi` shows yours. Update it or, for a driver from 525 and "
+                f"a card up to sm_90 (H100), install another build:\n{_install('cu126')}"
             )
-        built_for = [name.partition("_")[2].rstrip("af") for name in torch.cuda.get_arch_list()]
-        oldest = min(map(int, built_for))
+        built_for = torch.cuda.get_arch_list()
         for index in range(torch.cuda.device_count()):
             major, minor = torch.cuda.get_device_capability(index)
-            if 10 * major + minor < oldest:
+            if not any(_runs_on(target, major, minor) for target in built_for):
                 return (
                     f"GPU {index}, {torch.cuda.get_device_name(index)}, is sm_{major}{minor}, and "
-                    f"the installed PyTorch needs sm_{oldest} or later. Leave it out of "
-                    f"CUDA_VISIBLE_DEVICES, or {_reinstall()}"
+                    f"the installed PyTorch is built for {', '.join(built_for)}. Leave it out of "
+                    "CUDA_VISIBLE_DEVICES, or install another build:\n"
+                    + _install("cu126" if major < 10 else "cu132")
                 )
     return None
 
@@ -45,12 +45,17 @@ def usable_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def _reinstall() -> str:
+def _runs_on(target: str, major: int, minor: int) -> bool:
+    """Code for `sm_80` runs on later cards of its generation, and `compute_80` on any later."""
+    kind, _, number = target.partition("_")
+    needed = divmod(int(number.rstrip("af")), 10)
+    return needed <= (major, minor) and (kind == "compute" or needed[0] == major)
+
+
+def _install(build: str) -> str:
     release = torch.__version__.partition("+")[0]
-    return (
-        f"install the build for older hardware:\n  pip install torch=={release}+{_OLDER_BUILD} "
-        f"--extra-index-url https://download.pytorch.org/whl/{_OLDER_BUILD}"
-    )
+    index = f"https://download.pytorch.org/whl/{build}"
+    return f"  pip install torch=={release}+{build} --extra-index-url {index}"
 
 
 _lock = threading.Lock()

@@ -13,18 +13,20 @@ from pipeline.prediction import Prediction
 if TYPE_CHECKING:
     from models.prnn.network import Prnn
 
+type Trained = tuple[Prnn, Sequence[str]]  # a network, and the classes that it knows
+
 
 class LiveRecognizer:
     """Give it a recording's depth maps one by one. `Recognizer.live` makes one."""
 
     def __init__(
         self,
-        networks: Sequence[tuple[Prnn, Sequence[str]]],
+        networks: Sequence[Trained],
         classes: list[str],
         settings: Settings,
     ) -> None:
         self.classes = classes
-        self._networks = networks  # each with the classes that it knows
+        self._networks = networks
         self._settings = settings
         self.reset()
 

@@ -6,6 +6,7 @@ These are defaults only: the user's own Luigi settings and flags win.
 import gc
 import logging
 import multiprocessing
+import os
 import re
 import sys
 from types import TracebackType
@@ -19,7 +20,7 @@ from tasks.workers import LOGGER
 _OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
 _SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")
 # With --workers, each task gets a new process. These are imported once for all of them.
-_SLOW_IMPORTS = ["__main__", "cv2", "h5py", "luigi", "pydantic", "torch"]
+_SLOW_IMPORTS = ["__main__", "pipeline", "cv2", "h5py", "sklearn.cluster", "torch"]
 
 
 class _PlainMessages(logging.Filter):
@@ -79,8 +80,13 @@ def install() -> None:
         if not is_set(section, option):
             config.set(section, option, str(value))
     logging.getLogger(LOGGER).addFilter(_PlainMessages())
-    multiprocessing.set_forkserver_preload(_SLOW_IMPORTS)
     sys.excepthook = _quiet_interrupt
+
+    multiprocessing.set_forkserver_preload(_SLOW_IMPORTS)
+    # These two reach the helper processes that multiprocessing starts. They would import a
+    # `signal.py` from the user's folder, and after a kill list the locks that they clear away.
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    sys.warnoptions.append("ignore:resource_tracker:UserWarning")
 
 
 def _quiet_interrupt(

@@ -1,7 +1,9 @@
 """Run one function in several processes of this machine, joined in torch's process group."""
 
 import multiprocessing
+import os
 import tempfile
+import threading
 from collections.abc import Callable
 from datetime import timedelta
 from multiprocessing.queues import SimpleQueue
@@ -56,6 +58,7 @@ def _relay(messages: Messages, advance: Callable[[], None]) -> None:
 def _run_rank(
     rank: int, work: Work, count: int, store: str, on_gpus: bool, messages: Messages
 ) -> None:
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
     if on_gpus:
         torch.cuda.set_device(rank % torch.cuda.device_count())
     distributed.init_process_group("nccl" if on_gpus else "gloo", store, _PATIENCE, count, rank)
@@ -65,3 +68,10 @@ def _run_rank(
         messages.put(error)
         raise
     distributed.destroy_process_group()
+
+
+def _end_with_supervisor() -> None:
+    supervisor = multiprocessing.parent_process()
+    assert supervisor
+    supervisor.join()
+    os._exit(1)

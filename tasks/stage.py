@@ -253,5 +253,11 @@ def _record_failure(task: Stage, error: object) -> None:
         history.record_failure(task.failure_file, error)
 
 
+def _report_dead_worker(task: Stage, error: object) -> None:
+    """Luigi says so only at a log level that is off by default."""
+    say(f"ERROR: {task.title} stopped, perhaps for lack of memory: {error}")
+    _record_failure(task, error)
+
+
 Stage.event_handler(luigi.Event.FAILURE)(_record_failure)
-Stage.event_handler(luigi.Event.PROCESS_FAILURE)(_record_failure)
+Stage.event_handler(luigi.Event.PROCESS_FAILURE)(_report_dead_worker)

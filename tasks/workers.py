@@ -3,14 +3,18 @@
 Python starts them afresh instead of forking, so they inherit nothing from the command.
 """
 
+import atexit
 import inspect
 import logging
+import multiprocessing
+from functools import cache
 from importlib import import_module
+from logging.handlers import QueueHandler, QueueListener
 from multiprocessing.context import get_spawning_popen
+from multiprocessing.queues import Queue
 from typing import Any, NamedTuple
 
 import luigi
-from luigi.setup_logging import InterfaceLogging
 from luigi.task_register import Register
 from luigi.worker import Worker
 
@@ -21,8 +25,8 @@ class Sender(NamedTuple):
     """What a new process has to know about the one that sent it a task."""
 
     workers: int
-    log_level: str
-    logging_conf_file: str
+    log_level: int
+    log_records: Queue[logging.LogRecord]
 
 
 _sender: Sender | None = None
@@ -61,9 +65,19 @@ class PortableTask(luigi.Task, metaclass=Uncached):
     def __reduce__(self) -> tuple[Any, ...]:
         sender = None
         if get_spawning_popen():  # A process is starting, to run this task.
-            level = logging.getLevelName(logging.getLogger(LOGGER).getEffectiveLevel())
-            sender = Sender(worker_count(), level, luigi.interface.core().logging_conf_file)
+            level = logging.getLogger(LOGGER).getEffectiveLevel()
+            sender = Sender(worker_count(), level, _log_records())
         return _receive, (type(self), self.param_kwargs, sender), self.__getstate__()
+
+
+@cache
+def _log_records() -> Queue[logging.LogRecord]:
+    """Return a queue on which workers log, through whatever handlers this process has."""
+    records: Queue[logging.LogRecord] = multiprocessing.get_context("spawn").Queue()
+    listener = QueueListener(records, logging.getLogger(LOGGER))  # type: ignore[arg-type]
+    listener.start()
+    atexit.register(listener.stop)
+    return records
 
 
 def _receive(
@@ -73,5 +87,7 @@ def _receive(
     import_module("pipeline")  # It registers every task, and prints their results and errors.
     if sender and not _sender:
         _sender = sender
-        InterfaceLogging.setup(sender)
+        logger = logging.getLogger(LOGGER)
+        logger.setLevel(sender.log_level)
+        logger.handlers, logger.propagate = [QueueHandler(sender.log_records)], False
     return kind(**parameters)

@@ -18,7 +18,7 @@ def pretend(monkeypatch):
         monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
         monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "a card")
-        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "compute_120"])
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90a"])
         gpu_problem.cache_clear()
 
     yield install
@@ -26,7 +26,7 @@ def pretend(monkeypatch):
 
 
 def test_workers_take_the_gpus_in_turn(pretend):
-    pretend((7, 5), (12, 0))
+    pretend((7, 5), (8, 9))
     runtimes = [choose_runtime("auto", "auto", cores=1, slot=slot) for slot in range(3)]
     assert [runtime.device.index for runtime in runtimes] == [0, 1, 0]
     assert {runtime.precision for runtime in runtimes} == {"fp16"}
@@ -34,11 +34,15 @@ def test_workers_take_the_gpus_in_turn(pretend):
 
 @pytest.mark.parametrize(
     ("capability", "starts", "cause"),
-    [((8, 0), False, "driver 580 or later"), ((7, 0), True, "is sm_70, .* needs sm_75")],
+    [
+        ((8, 0), False, "driver 580 or later.*cu126"),
+        ((7, 0), True, "is sm_70, .* built for sm_75.*cu126"),
+        ((12, 0), True, "is sm_120, .*cu132"),
+    ],
 )
 def test_an_unusable_gpu_is_explained(pretend, tmp_path, capsys, capability, starts, cause):
     pretend(capability, starts=starts)
-    with pytest.raises(Depth2ActionError, match=rf"(?s){cause}.*pip install torch==.*cu126"):
+    with pytest.raises(Depth2ActionError, match=f"(?s){cause}"):
         choose_runtime("cuda", "auto", cores=1)
     workspace = Workspace(tmp_path, load_settings("", ""))
     assert [workspace.runtime("fp32").device.type for _ in range(2)] == ["cpu", "cpu"]

@@ -2,8 +2,11 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -42,6 +45,23 @@ def test_a_dead_rank_stops_the_others(device):
     with pytest.raises(Depth2ActionError, match=r"training process failed: .*SIGKILL"):
         run_ranks(work, 2, lambda: counted.append(1), on_gpus=device == "cuda")
     assert len(counted) == 6
+
+
+def announce():
+    print("training", flush=True)
+
+
+def test_the_ranks_end_with_a_killed_command_that_ignores_ctrl_c():
+    script = (
+        "import functools, signal; from tests.tasks.test_processes import *;"
+        "signal.signal(signal.SIGINT, signal.SIG_IGN);"
+        "run_ranks(functools.partial(add_up_and_then, announce, 'cpu'), 2, int, on_gpus=False)"
+    )
+    options = {"cwd": Path(__file__).parents[2], "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **options) as command:
+        assert command.stdout.readline() == b"training\n"
+        command.kill()
+        assert command.communicate(timeout=400)[0] == b""  # They hold the pipe open while alive.
 
 
 def test_a_ranks_error_reaches_the_caller_as_it_is():

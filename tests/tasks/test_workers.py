@@ -34,12 +34,27 @@ if __name__ == "__main__":
     assert luigi.build([task], workers=2, local_scheduler=True, log_level="ERROR")
 """
 
+LOG_TO_A_NEW_FILE = """
+[loggers]
+keys = root
+[handlers]
+keys = file
+[formatters]
+keys =
+[logger_root]
+level = INFO
+handlers = file
+[handler_file]
+class = FileHandler
+args = ("run.log", "w")
+"""
+
 BLOCK = """
-import contextlib, pathlib, threading
+import contextlib, os, pathlib, threading
 from tasks.frames import FramesStep
 
 def wait(step, videos):
-    pathlib.Path(f"{videos[0].file}.began").touch()
+    pathlib.Path(f"{os.getpid()}.began").touch()
     threading.Event().wait()
 
 def forever(process):
@@ -82,7 +97,8 @@ def test_each_worker_of_luigi_build_gets_its_share_of_the_cores(project, start_m
 @pytest.mark.parametrize("extra", [[], ["--parallel-scheduling"]])
 def test_two_workers_say_everything_once(project, extra):
     (project.folder / "models").mkdir()
-    (project.folder / "models/__init__.py").write_text("raise SystemExit('the wrong module')")
+    for name in ("models/__init__.py", "select.py"):
+        (project.folder / name).write_text("raise SystemExit('the wrong module')")
     run = project.luigi("ExtractFrames", "--workers", "2", *extra)
     assert run.stderr.count("8 videos.") == run.stderr.count("ExtractFrames is done.") == 1
     assert run.stdout == f"{next(project.work.glob('frames/*'))}\n"
@@ -99,12 +115,17 @@ def test_a_workers_error_is_plain_and_is_recorded(project):
     assert len(list(project.work.glob("failures/*"))) == 2
 
 
-def test_workers_log_at_the_commands_level(project):
-    run = project.luigi("ExtractFrames", "--workers", "2", "--log-level", "INFO")
-    assert len(re.findall(r"^INFO: .* running +ExtractFrames", run.stderr, re.MULTILINE)) == 3
+def test_workers_log_through_the_commands_own_handlers(project):
+    (project.folder / "log.ini").write_text(LOG_TO_A_NEW_FILE)
+    run = project.luigi("ExtractFrames", "--workers", "2", "--logging-conf-file", "log.ini")
+    log = (project.folder / "run.log").read_text()
+    assert len(re.findall(r"running +ExtractFrames", log)) == log.count("Informed") / 2 == 3
+    assert "running" not in run.stderr
 
 
-def test_ctrl_c_stops_the_workers_without_a_traceback(project):
+@pytest.fixture
+def blocked(project):
+    """A command whose two workers are both in the middle of a task."""
     (project.folder / "block.py").write_text(BLOCK)
     process = project.start(
         *("ExtractFrames", "--workers", "2", "--worker-task-process-context", "block.forever"),
@@ -113,5 +134,15 @@ def test_ctrl_c_stops_the_workers_without_a_traceback(project):
         start_new_session=True,
     )
     wait_for(lambda: len(list(project.folder.glob("*.began"))) == 2)
-    os.killpg(process.pid, signal.SIGINT)
-    assert finish(process, ok=False).stderr.count("Stopped.") == 1
+    return process
+
+
+def test_ctrl_c_stops_the_workers_without_a_traceback(blocked):
+    os.killpg(blocked.pid, signal.SIGINT)
+    assert finish(blocked, ok=False).stderr.endswith("The same command carries on from here.\n")
+
+
+def test_killed_workers_are_reported(project, blocked):
+    for file in project.folder.glob("*.began"):
+        os.kill(int(file.stem), signal.SIGKILL)
+    assert "ExtractFrames --shard 1 stopped, perhaps for lack" in finish(blocked, ok=False).stderr
