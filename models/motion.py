@@ -16,7 +16,9 @@ def differences(depth: np.ndarray) -> np.ndarray:
     if len(depth) == 1:
         return np.zeros_like(depth)
     valid = depth > 0
-    return np.where(valid[1:] & valid[:-1], np.abs(depth[1:] - depth[:-1]), np.float32(0))
+    changes: np.ndarray = np.diff(depth, axis=0)
+    changes[~(valid[1:] & valid[:-1])] = 0
+    return np.abs(changes, out=changes)
 
 
 def mdmm(depth: np.ndarray, *, length: int = 10) -> np.ndarray:

@@ -1,5 +1,7 @@
 """depth2action's Luigi module and Python API."""
 
+import sys
+
 from pipeline import _imports
 
 _imports.check_not_hidden()
@@ -35,7 +37,8 @@ from tasks.svm import TrainSvm
 from tasks.train_depth import TrainDepth
 from tasks.tuned import ClassifyVideos, ExtractTunedFeatures
 
-luigi_defaults.install()
+if luigi_defaults.is_luigi_command():
+    luigi_defaults.install(sys.argv)
 
 __all__ = [
     "ClassifyVideos",

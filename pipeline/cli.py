@@ -1,4 +1,4 @@
-"""The `depth2action` command. `luigi --module pipeline` runs the stages; this does the rest."""
+"""The `depth2action` command. `luigi --module pipeline` also runs single stages."""
 
 import argparse
 import gc
@@ -8,8 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from luigi.cmdline import luigi_run
+
 from configs.errors import Depth2ActionError
 from configs.loading import load_settings
+from pipeline import luigi_defaults
 from pipeline.cleaning import clean
 from pipeline.comparison import compare
 from pipeline.predict_command import FORMATS, MOST_PLOTTED, PLOT_SUFFIXES, predict
@@ -31,10 +34,13 @@ type Arguments = argparse.Namespace
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    if words[:1] == ["train"] and words[1:] and not {"-h", "--help"} & set(words):
+        _train(words[1:])
     if argv is None:  # the process is ours
         gc.freeze()  # as in luigi_defaults
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args(words)
     try:
         with plain_errors():
             return int(arguments.run(arguments) or 0)
@@ -43,6 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _train(flags: list[str]) -> None:
+    """Hand the flags to Luigi unread, so that its own work too. Luigi then ends the process."""
+    words = ["--module", "pipeline", "RunDataset", *flags]
+    luigi_defaults.install(words)
+    luigi_run(words)
 
 
 def _flags(arguments: Arguments) -> Flags:
@@ -113,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="depth2action",
         description="Recognise human actions from depth.",
-        epilog="To train and evaluate: luigi --module pipeline RunDataset --dataset demo",
+        epilog="To run a single stage: luigi --module pipeline EstimateDepth --dataset demo",
     )
     parser.add_argument("--version", action="version", version=version("depth2action"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -135,6 +148,15 @@ def _parser() -> argparse.ArgumentParser:
                 required=needs_dataset and name == "dataset",
                 help=getattr(Stage, name).description,
             )
+
+    # Only its help is given here, as `main` hands the command itself to Luigi.
+    sub = commands.add_parser(
+        "train",
+        help="train and evaluate on a dataset",
+        description="Train and evaluate, as `luigi --module pipeline RunDataset` does.",
+        epilog="Luigi's own flags work too, such as --workers 2.",
+    )
+    add_run_flags(sub, needs_dataset=True)
 
     sub = command("status", _status, "show what is done, failed and waiting")
     sub.add_argument("--verify", action="store_true", help="read all artifacts; remove the damaged")

@@ -22,6 +22,7 @@ from tasks.job import Job
 from tasks.motion import MotionStep
 from tasks.normalize import NormalizeStep
 from tasks.progress import say
+from tasks.repair import with_repair
 from tasks.step import outstanding
 from tasks.workspace import Video
 
@@ -68,8 +69,14 @@ def inspect_file(path: Path, output: Path | None) -> None:
 
 
 def inspect_video(job: Job, name: str, output: Path | None) -> None:
-    """Makes what the work folder lacks for this one video."""
-    video, workspace = _find(job, name), job.workspace
+    """Draw one video's stages, and first make those that the work folder lacks."""
+    video = _find(job, name)
+    job.workspace.forget_outdated_skips([video])
+    with_repair(lambda: _draw_stages(job, video, output), rebuild=lambda: None)
+
+
+def _draw_stages(job: Job, video: Video, output: Path | None) -> None:
+    workspace = job.workspace
     output = output or Path(f"{stem(video.name)}.png")
     as_movie = pictures.is_movie(output)
     if output.resolve() in {Path(clip.path).resolve() for clip in (video, *job.listed)}:

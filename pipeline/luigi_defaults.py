@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import re
 import sys
+from collections.abc import Sequence
 from types import TracebackType
 
 import luigi
@@ -50,10 +51,13 @@ class _PlainMessages(logging.Filter):
         return not is_repeat
 
 
-def install() -> None:
-    """Does nothing unless this process is `luigi --module pipeline ...`."""
-    if not re.search(r"--module[ =]pipeline( |$)", " ".join(sys.argv)):
-        return
+def is_luigi_command() -> bool:
+    """Whether this process is `luigi --module pipeline ...`."""
+    return bool(re.search(r"--module[ =]pipeline( |$)", " ".join(sys.argv)))
+
+
+def install(words: Sequence[str]) -> None:
+    """Set the defaults for a Luigi command with these arguments."""
     gc.freeze()  # searching the imported modules for garbage takes a fifth of a quick command
     config = luigi.configuration.get_config()
 
@@ -63,7 +67,7 @@ def install() -> None:
     def is_given(option: str) -> bool:
         flag = "--" + option.replace("_", "-")
         in_file = is_set("core", option) or is_set("core", f"default_{option}")
-        return in_file or any(word.startswith(flag) for word in sys.argv)
+        return in_file or any(word.startswith(flag) for word in words)
 
     has_daemon = any(map(is_given, _SCHEDULER))
     defaults = {

@@ -62,7 +62,10 @@ class Recognizer:
         except BaseException as error:
             shutil.rmtree(scratch)
             if isinstance(error, DamagedArtifactError):
-                raise Depth2ActionError(f"{file} is damaged, or not a model.h5") from error
+                raise Depth2ActionError(
+                    f"{file} is damaged, or not a model.h5. In a work folder, the command that "
+                    "trained it makes it again."
+                ) from error
             raise
 
     def predict(self, video: str | Path) -> Prediction:

@@ -60,7 +60,7 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
     """The wrong answers that were given with the most confidence, a video once."""
     by_name = {video.name: video for video in job.videos}
     mistakes = []
-    for number in job.tested_splits():
+    for number in job.protocol.splits:
         split = read_arrays(scores, group=f"split{number}")
         rows = zip(split["videos"], split["labels"], split["probabilities"], strict=True)
         mistakes += [

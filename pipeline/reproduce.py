@@ -8,8 +8,9 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from pipeline import paper
-from storage.artifacts import FORMAT_VERSION, finished_size
-from storage.atomic import atomic_path, write_json, write_text
+from storage.artifacts import FORMAT_VERSION
+from storage.atomic import atomic_path, read_json, write_json, write_text
+from storage.integrity import is_intact
 from storage.keys import derive_key
 from tasks.evaluate import Evaluate
 from tasks.job import Flags, Job
@@ -60,7 +61,10 @@ class ReproducePaper(Stage):
         return []
 
     def remaining(self) -> int:
-        return int(not all(map(finished_size, self.artifacts())))
+        if not all(map(is_intact, self.artifacts())):
+            return 1
+        figures = read_json(self.results / "tables.json").get("figures", [])
+        return int(not all(is_intact(self.results / name) for name in figures))
 
     def work(self, advance: Callable[[], None]) -> None:
         from pipeline.console import paper_cells
@@ -80,10 +84,11 @@ class ReproducePaper(Stage):
             "notes": job.protocol.notes + [f"Skipped {v.name}: {why}" for v, why in job.skipped()],
         }
         panels = figure4(self, tabulator.numbers[0], tabulator.opinions[0])
-        for letter, panel in zip("ab", panels, strict=True):
-            if panel.png:
-                with atomic_path(self.results / f"figure4{letter}.png") as temporary:
-                    temporary.write_bytes(panel.png)
+        drawn = {f"figure4{x}.png": p.png for x, p in zip("ab", panels, strict=True) if p.png}
+        for name, png in drawn.items():
+            with atomic_path(self.results / name) as temporary:
+                temporary.write_bytes(png)
+        results["figures"] = list(drawn)
         write_json(self.results / "tables.json", results, indent=1)
         page = render(
             "tables.html",

@@ -7,8 +7,8 @@ from pathlib import Path
 import luigi
 
 from pipeline.reproduce import ReproducePaper
-from storage.artifacts import finished_size
 from storage.atomic import write_text
+from storage.integrity import is_intact
 from tasks.evaluate import Evaluate
 from tasks.progress import say
 from tasks.stage import Stage
@@ -37,7 +37,7 @@ class RunDataset(Stage):
         return []
 
     def remaining(self) -> int:
-        return int(bool(self.spawn(Evaluate).remaining()) or not finished_size(self.artifacts()[0]))
+        return int(bool(self.spawn(Evaluate).remaining()) or not is_intact(self.artifacts()[0]))
 
     def work(self, advance: Callable[[], None]) -> None:
         from pipeline.report import render_report

@@ -6,7 +6,8 @@ from pathlib import Path
 from configs.errors import Depth2ActionError, with_reasons
 from pipeline.console import print_table
 from pipeline.run import RunDataset
-from storage.artifacts import finished_size, is_sound
+from storage.artifacts import finished_size
+from storage.integrity import is_intact
 from tasks.depth import EstimateDepth
 from tasks.features import ExtractFeatures
 from tasks.frames import ExtractFrames
@@ -79,6 +80,6 @@ def show_status(flags: Flags, *, verify: bool) -> None:
 
 def _remove_damaged(paths: list[Path]) -> None:
     for path in dict.fromkeys(paths):
-        if path.suffix == ".h5" and path.exists() and not is_sound(path):
+        if path.exists() and not is_intact(path):
             path.unlink()
             print(f"Removed, as it was damaged: {path}")

@@ -15,7 +15,7 @@ from tasks.stage import Stage
 
 class Tabulator:
     def __init__(self, task: Stage) -> None:
-        self.settings, self.numbers = task.job.settings, task.job.tested_splits()
+        self.settings, self.numbers = task.job.settings, list(task.job.protocol.splits)
         self.opinions = [Opinions(task, number) for number in self.numbers]
 
     def fill(self, table: Table) -> dict[str, Any]:

@@ -108,8 +108,16 @@ class Writer:
             if array.dtype.kind == "U":
                 array = np.char.encode(array, "utf-8")
                 array = array.view(h5py.string_dtype(length=array.itemsize))
-            checked = bool(array.ndim and array.size)
-            self._file.create_dataset(prefix + name, data=array, fletcher32=checked)
+            if array.ndim:
+                self._file.create_dataset(prefix + name, data=array, fletcher32=bool(array.size))
+            else:  # One number can't take a filter, so it goes in the header, which has a checksum.
+                compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+                compact.set_layout(h5py.h5d.COMPACT)
+                group_name, _, own_name = (prefix + name).rpartition("/")
+                group = self._file.require_group(group_name or "/")
+                kind, space = h5py.h5t.py_create(array.dtype), h5py.h5s.create(h5py.h5s.SCALAR)
+                dataset = h5py.h5d.create(group.id, own_name.encode(), kind, space, compact)
+                dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, array)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 _HOST = re.sub(r"[^\w-]", "-", socket.gethostname())
 _TEMPORARY = re.compile(r"\.(?P<host>[\w-]+)\.(?P<pid>\d{1,9})\.[0-9a-f]{32}\.partial")
@@ -36,6 +37,14 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: object, *, indent: int | None = None) -> None:
     write_text(path, json.dumps(content, indent=indent) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Return what `write_json` wrote, or None if the file is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError, ValueError:
+        return None
 
 
 def leftovers(folder: Path) -> Iterator[Path]:

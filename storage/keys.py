@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from storage.atomic import write_json
+from storage.atomic import read_json, write_json
 
 KEY_LENGTH = 16
 _SETTLING_NS = 2 * 10**9  # a file changed this recently could change again with the same timestamp
@@ -26,7 +26,7 @@ def file_digest(path: str | Path) -> str:
 
 def content_digests(contents: Sequence[Sequence[str]], index: Path | None = None) -> list[str]:
     """One digest for each list of files. `index` remembers those whose files have not changed."""
-    known = _read_index(index)
+    known: dict[str, str] = (read_json(index) if index else None) or {}
     now = time.time_ns()
     stamps, settled = [], set()
     for files in contents:
@@ -49,10 +49,3 @@ def content_digests(contents: Sequence[Sequence[str]], index: Path | None = None
 def _content_digest(files: Sequence[str]) -> str:
     digests = [file_digest(file) for file in files]
     return digests[0] if len(digests) == 1 else derive_key(digests)
-
-
-def _read_index(index: Path | None) -> dict[str, str]:
-    try:
-        return json.loads(index.read_bytes()) if index else {}
-    except FileNotFoundError, ValueError:
-        return {}

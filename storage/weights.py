@@ -1,12 +1,11 @@
 """Where pretrained weights come from, and the identity that keys what they compute."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from configs.errors import Depth2ActionError
-from storage.atomic import write_json
+from storage.atomic import read_json, write_json
 from storage.keys import content_digests, derive_key
 
 _CONFIGS = ("config.json", "preprocessor_config.json", "model.safetensors.index.json")
@@ -78,10 +77,10 @@ def pinned_weights(name: str, pin_folder: Path, advice: str) -> HubWeights:
     if re.fullmatch(r"[0-9a-f]{40}", revision):
         return HubWeights(repository, revision, advice)
     pin = pin_folder / f"{name.replace('/', '--')}.json"
-    if not pin.exists():
+    if not read_json(pin):
         snapshot = _download(repository, revision or "main", ("config.json",), advice)
         write_json(pin, {"commit": snapshot.name})
-    return HubWeights(repository, json.loads(pin.read_bytes())["commit"], advice)
+    return HubWeights(repository, read_json(pin)["commit"], advice)
 
 
 def _download(repository: str, revision: str, patterns: tuple[str, ...], advice: str) -> Path:

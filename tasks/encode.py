@@ -6,7 +6,8 @@ from itertools import batched
 import numpy as np
 
 from configs.errors import DamagedArtifactError
-from models.encoding import Layout
+from configs.settings import Codebook as CodebookSettings
+from models.encoding import Codebook, Layout
 from models.fisher import FisherCodebook
 from storage.artifacts import read_arrays, read_attributes, read_layout, read_pieces
 from tasks.after_features import FeatureStage
@@ -28,7 +29,13 @@ class EncodeVideos(FeatureStage):
 
     @property
     def options(self) -> dict[str, object]:
-        return {"neighbors": self.job.settings.codebook.neighbors}
+        return {"neighbors": self.neighbors}
+
+    @property
+    def neighbors(self) -> int:
+        """Only VLAD has a use for them, so for other encoders they stay at their default."""
+        is_vlad = self.reads.encoder is Codebook
+        return (self.job.settings.codebook if is_vlad else CodebookSettings()).neighbors
 
     def depends_on(self) -> object:
         return self.encoder_name(), self._files()
@@ -59,7 +66,7 @@ class EncodeVideos(FeatureStage):
     def fit(self) -> None:
         codebook = self.encoder()
         files, step = self._files(), self.reads
-        neighbors = self.job.settings.codebook.neighbors
+        neighbors = self.neighbors
 
         def describe(file: str) -> dict[str, np.ndarray]:
             return codebook.describe(read_arrays(step.folder / file, *step.datasets), neighbors)

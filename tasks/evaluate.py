@@ -8,8 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
-from storage.artifacts import FORMAT_VERSION, create, finished_size
+from storage.artifacts import FORMAT_VERSION, create
 from storage.atomic import write_json, write_text
+from storage.integrity import is_intact
 from storage.keys import derive_key, file_digest
 from storage.scores import read_scores
 from tasks import history, prnn_scoring, stream_scoring
@@ -67,7 +68,7 @@ class Evaluate(Stage):
             )
             return job.root / self.folder / f"{job.name}-{key}"
 
-        return job.workspace.once((self.task_id, job.workspace.skipped_files()), derive)
+        return job.workspace.once((self.task_id, job.skipped_files()), derive)
 
     def _outside_scores(self) -> list[str]:
         """Their digests. A file that can't serve is refused here, before any work."""
@@ -92,20 +93,24 @@ class Evaluate(Stage):
         return [self.results.name]
 
     def remaining(self) -> int:
-        return sum(not finished_size(path) for path in self.artifacts())
+        """Nothing reads these files back, so they are checked whole, here."""
+        if damaged := sum(not is_intact(path) for path in self.artifacts()):
+            return damaged
+        rows = sum(len(self.job.usable(split.test)) for split in self.job.protocol.splits.values())
+        return int((self.results / "predictions.csv").read_bytes().count(b"\n") <= rows)
 
     def work(self, advance: Callable[[], None]) -> None:
         job, folder, missing = self.job, self.results, self.remaining()
         classes = sorted({video.label for video in job.usable(job.videos)})
         with history.timed(job.root, folder.name):
             scored, models = [], {}
-            for number in job.tested_splits():
+            for number in job.protocol.splits:
                 split, models[number] = self.scoring.score(self, number, classes)
                 scored.append(split)
             write_model(folder / "model.h5", job.workspace, models)
             self._write_scores(scored, classes)
             write_text(folder / "predictions.csv", predictions_csv(scored, classes))
-        dropped = [number for number in job.protocol.splits if number not in models]
+        notes = job.protocol.notes + [note for split in scored for note in split.notes]
         results = {
             "format_version": FORMAT_VERSION,
             "version": version("depth2action"),
@@ -114,7 +119,7 @@ class Evaluate(Stage):
             "videos": len(job.videos),
             **summarize(scored, classes),
             "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
-            "notes": job.protocol.notes + [f"Split {n} had no usable test video." for n in dropped],
+            "notes": list(dict.fromkeys(notes)),
             "stages": history.usage(self.walk(unfinished_only=False)),
             "settings": resolved_settings(job.workspace),
         }

@@ -55,10 +55,12 @@ class FeaturesStep(StreamStep):
         """Streams that can share a network do."""
         from models.networks.extractor import activations
 
-        return self.workspace.once(
-            (self.network, self.stream.source == "flow"),
-            lambda: self.batched(partial(activations, self.runtime.adopt(self.load(), cast=True))),
-        )
+        def make() -> Batcher:
+            # DINOv2 is prepared as in the depth stage, which may compute these features too.
+            network = self.runtime.adopt(self.load(), cast=not self.network.patch)
+            return self.batched(partial(activations, network))
+
+        return self.workspace.once((self.network, self.stream.source == "flow"), make)
 
     def load(self) -> nn.Module:
         """The pretrained network."""

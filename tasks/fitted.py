@@ -27,7 +27,7 @@ class FittedStage(SplitStage):
     def parts(self) -> list[Self]:
         splits = self.splits()
         streams = narrow("--stream", self.stream, self.streams())
-        if self.is_part:
+        if self.is_part and splits:
             return [self]
         return [self.spawn(type(self), split=n, stream=name) for n in splits for name in streams]
 

@@ -1,6 +1,5 @@
 """What happened in a work folder: why parts failed, and the time and disk that stages took."""
 
-import json
 import socket
 import time
 import uuid
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from configs.errors import Depth2ActionError
 from storage.artifacts import finished_size
-from storage.atomic import write_json
+from storage.atomic import read_json, write_json
 
 if TYPE_CHECKING:
     from tasks.stage import Stage
@@ -35,10 +34,8 @@ def record_failure(file: Path, error: object) -> None:
 
 
 def read_failure(file: Path) -> str | None:
-    try:
-        return "{reason} (on {host}, {time})".format(**json.loads(file.read_bytes()))
-    except FileNotFoundError:
-        return None
+    failure = read_json(file)
+    return "{reason} (on {host}, {time})".format(**failure) if failure else None
 
 
 @contextmanager
@@ -62,9 +59,7 @@ def usage(parts: Iterable[Stage]) -> dict[str, Usage]:
         files[part.task_family].update(part.artifacts())
     return {
         stage: Usage(
-            seconds=sum(
-                json.loads(entry.read_bytes()) for book in books for entry in book.glob("*.json")
-            ),
+            seconds=sum(read_json(entry) or 0 for book in books for entry in book.glob("*.json")),
             bytes=sum(map(finished_size, files[stage])),
         )
         for stage, books in ledgers.items()

@@ -92,10 +92,12 @@ class Job:
             raise Depth2ActionError(f"No video listed in {self.location} exists, such as {example}")
         index = self.root / "index" / f"{derive_key(str(self.location))}.json"
         digests = iter(content_digests([files for files in contents if files], index))
-        return [
+        videos = [
             Video.of(clip, next(digests) if files else "")
             for clip, files in zip(self.dataset.clips, contents, strict=True)
         ]
+        self.workspace.forget_outdated_skips(videos)
+        return videos
 
     @cached_property
     def videos(self) -> list[Video]:
@@ -107,26 +109,33 @@ class Job:
         used = {index for split in chosen for side in split for index in side}
         return [self.listed[index] for index in sorted(used)]
 
-    @cached_property
+    @property
     def protocol(self) -> Protocol:
+        """The splits. Folds hold only usable videos, so they are final once all have been read."""
         if self.dataset.untrainable:
             raise Depth2ActionError(self.dataset.untrainable)
-        videos = self.listed if self.dataset.splits else self._without_broken_copies()
-        return choose_protocol(self.dataset, videos, self.settings)
+        if self.dataset.splits:
+            return self._given_protocol
+        return self.workspace.once((Protocol, self.skipped_files()), self._deal_folds)
 
-    def _without_broken_copies(self) -> list[Video]:
-        """Identical files join their groups, which two empty files must not do."""
-        present = [video for video in self.listed if video.file]
-        copies = Counter(video.digest for video in present)
-        kept = [v for v in present if copies[v.digest] == 1 or self._opens(v)]
-        return kept or present
+    @cached_property
+    def _given_protocol(self) -> Protocol:
+        return choose_protocol(self.dataset, self.listed, self.settings)
+
+    def _deal_folds(self) -> Protocol:
+        # Identical files join their groups, which two empty files must not do, even at first.
+        usable = self.usable(self.listed)
+        copies = Counter(video.digest for video in usable)
+        kept = [video for video in usable if copies[video.digest] == 1 or self._opens(video)]
+        if not kept:
+            raise Depth2ActionError(f"None of the videos in {self.location} can be used")
+        return choose_protocol(self.dataset, kept, self.settings)
 
     def _opens(self, video: Video) -> bool:
         try:
             self.workspace.header(video)
         except BadVideoError as error:
-            if self.usable([video]):
-                self.workspace.skip(video, str(error))
+            self.workspace.skip(video, str(error))
             return False
         return True
 
@@ -137,32 +146,36 @@ class Job:
         count = self.settings.run.shards or min(math.ceil(len(present) ** 0.5 / 2), _MOST_SHARDS)
         return [present[shard::count] for shard in range(min(count, len(present)))]
 
+    def skipped_files(self) -> frozenset[str]:
+        _ = self.listed  # Listing the videos first forgets the skips that no longer hold.
+        return self.workspace.skipped_files()
+
     def usable(self, videos: Iterable[Video]) -> list[Video]:
-        skipped = self.workspace.skipped_files()
+        skipped = self.skipped_files()
         return [video for video in videos if video.file not in skipped]
 
     def skipped(self) -> list[tuple[Video, str]]:
         """The videos that are missing or have proved unusable, each with its reason."""
-        files = self.workspace.skipped_files()
+        files = self.skipped_files()
         return [(v, self.workspace.skip_reason(v)) for v in self.videos if v.file in files]
 
     def check_trainable(self) -> None:
-        """Refuse a dataset with too much skipped so far. One video is never too much."""
-        self.workspace.once(("trainable", self.workspace.skipped_files()), self._check_trainable)
+        """Refuse a dataset with too much skipped so far."""
+        self.workspace.once(("trainable", self.skipped_files()), self._check_trainable)
 
-    def tested_splits(self) -> list[int]:
-        """A fold whose few test videos were all skipped drops out."""
-        return [n for n, split in self.protocol.splits.items() if self.usable(split.test)]
+    def most_skipped(self, total: int) -> float:
+        """Return how many of `total` files may be bad. One is never too many."""
+        share = self.settings.data.max_skipped
+        return max(share * total, math.ceil(share))
 
     def _check_trainable(self) -> None:
         share, total = self.settings.data.max_skipped, len(self.videos)
-        if total - len(self.usable(self.videos)) > max(share * total, math.ceil(share)):
+        if total - len(self.usable(self.videos)) > self.most_skipped(total):
             skipped = [(video.name, reason) for video, reason in self.skipped()]
             raise Depth2ActionError(
                 f"{len(skipped):,} of {total:,} videos can't be used, which is more than "
                 f"data.max_skipped allows ({share:g}):\n{with_reasons(skipped)}"
             )
-        tested = self.tested_splits()
-        untested = [number for number in self.protocol.splits if number not in tested]
-        if untested and (self.dataset.splits or not tested):
-            raise Depth2ActionError(f"Split {untested[0]} has no test video that can be used")
+        for number, split in self.protocol.splits.items():
+            if not self.usable(split.test):
+                raise Depth2ActionError(f"Split {number} has no test video that can be used")

@@ -44,12 +44,17 @@ class SplitStage(Stage):
 
     def parts(self) -> list[Self]:
         splits = self.splits()
-        return [self] if self.is_part else [self.spawn(type(self), split=n) for n in splits]
+        if self.is_part and splits:
+            return [self]
+        return [self.spawn(type(self), split=n) for n in splits]
 
     def splits(self) -> list[int]:
         """Those that this task covers."""
         self.check()
-        return narrow("--split", self.split, list(self.job.protocol.splits))
+        numbers = list(self.job.protocol.splits)
+        if self.split not in (None, *numbers) and not self.is_root:
+            return []  # Skipped videos have left fewer folds than there were when it was planned.
+        return narrow("--split", self.split, numbers)
 
     def training_videos(self) -> list[Video]:
         """Ordered by file, so that neither labels nor the order of a list change a fit."""
@@ -87,7 +92,7 @@ class SplitStage(Stage):
             key = derive_key(self.version, self.options, self.reads.recipe, self.depends_on())
             return self.job.root / self.folder / f"{self.prefix}{key}.h5"
 
-        return self.job.workspace.once((self.task_id, self.job.workspace.skipped_files()), derive)
+        return self.job.workspace.once((self.task_id, self.job.skipped_files()), derive)
 
     def create(
         self, path: Path | None = None, /, **facts: object

@@ -56,7 +56,7 @@ class VariantStage(PrnnStage):
         if not self.variants():
             raise Depth2ActionError(f"None of prnn.variants passes through {self.title}")
         variants = narrow("--variant", self.variant, list(dict.fromkeys(self.variants())))
-        if self.is_part:
+        if self.is_part and splits:
             return [self]
         return [
             self.spawn(type(self), split=n, variant=variant, round=self.round)

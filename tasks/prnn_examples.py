@@ -1,5 +1,6 @@
 """Depth artifacts and skeleton files to PRNN's inputs."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +31,11 @@ def read_images(
 
 def read_examples(
     depth: Step, videos: Sequence[Video], labels: Sequence[int], *, with_joints: bool
-) -> list[Example]:
-    """A video with no skeleton gets one in which no joint is known."""
+) -> tuple[list[Example], dict[str, str]]:
+    """Return an example for each video, and by a video's name why its skeleton is unusable.
+
+    A video with no usable skeleton gets one in which no joint is known.
+    """
     options = depth.settings.prnn
     counts = [count_rows(depth.path(video), "depth") for video in videos]
     kept = [kept_frames(range(count), options.input) for count in counts]
@@ -43,31 +47,39 @@ def read_examples(
             "has. Lower prnn.input.size or prnn.input.max_frames."
         )
 
-    def read(index: int) -> Example:
+    def read(index: int) -> tuple[Example, str]:
         video, rows, viewer = videos[index], list(kept[index]), Viewer(options.input)
         maps = read_pieces(depth.path(video), "depth", rows)
         images = to_half(np.stack(list(map(viewer, maps))))
+        plain = _without_joints(Example(images, images, images, labels[index]), 0, 0)
         if not (with_joints and video.joints and viewer.region):
-            return _without_joints(Example(images, images, images, labels[index]), 0, 0)
-        skeleton, window = (
-            read_skeleton(video.joints, video.path, counts[index]),
-            options.training.smoothing,
-        )
+            return plain, ""
+        try:
+            skeleton = read_skeleton(video.joints, video.path, counts[index])
+        except Depth2ActionError as error:
+            return plain, str(error)
+        window = options.training.smoothing
         positions = viewer.region.positions(smooth(skeleton.pixels, window))
         points = smooth(about_the_hip(skeleton.points, skeleton.hip), window)
-        return Example(images, positions[rows], points[rows], labels[index])
+        return Example(images, positions[rows], points[rows], labels[index]), ""
 
-    examples = list(on_cores(read, range(len(videos)), depth.workspace.share.cores))
-    sizes = {
-        (example.positions.shape[1], example.points.shape[1]): video.joints
-        for example, video in zip(examples, videos, strict=True)
-        if example.points.size
-    }
-    if len(sizes) > 1:
-        first, second, *_ = sizes.values()
-        raise Depth2ActionError(f"{first} and {second} differ in their joints or coordinates")
-    size = next(iter(sizes), (0, 0))
-    return [each if each.points.size else _without_joints(each, *size) for each in examples]
+    found = list(on_cores(read, range(len(videos)), depth.workspace.share.cores))
+    sizes = Counter(_joints_size(example) for example, _ in found if example.points.size)
+    usual = sizes.most_common(1)[0][0] if sizes else (0, 0)
+    examples, problems = [], {}
+    for video, (example, problem) in zip(videos, found, strict=True):
+        is_usual = _joints_size(example) == usual
+        if problem:
+            problems[video.name] = problem
+        elif example.points.size and not is_usual:
+            problems[video.name] = f"{video.joints} has other joints or coordinates than the rest"
+        examples.append(example if is_usual else _without_joints(example, *usual))
+    return examples, problems
+
+
+def _joints_size(example: Example) -> tuple[int, int]:
+    """Return how many joints are regressed, and how many coordinates a skeleton has."""
+    return example.positions.shape[1], example.points.shape[1]
 
 
 def _without_joints(example: Example, joints: int, coordinates: int) -> Example:

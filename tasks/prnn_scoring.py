@@ -58,6 +58,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitMo
             "training": {name: told for s in stages.values() for name, told in _history(s).items()},
             "confidence": confidence,
         },
+        notes=[note for stage in stages.values() for note in stage.notes()],
     )
     tested = frozenset(video.digest for video in videos)
     return scored, SplitModel(known, tested, network=_network_weights(headline))

@@ -1,18 +1,20 @@
 """What PRNN's three stages share: their subjects, their keys, and checkpoints."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from configs.errors import Depth2ActionError
-from storage.artifacts import read_arrays, read_group
+from configs.errors import Depth2ActionError, with_reasons
+from storage.artifacts import read_arrays, read_attributes, read_group
 from storage.keys import content_digests, derive_key
 from tasks import history
 from tasks.checkpoints import Checkpoint
 from tasks.depth import EstimateDepth, depth_step
 from tasks.per_split import SplitStage
+from tasks.progress import say
 from tasks.splits import linked_groups
 from tasks.stage import Stage
 from tasks.step import Step
@@ -119,7 +121,8 @@ class PrnnStage(SplitStage):
         classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
         ledger, left = self.ledgers()[0], self.remaining()
         with history.timed(self.job.root, ledger):
-            training = self._prepare(labels.tolist(), len(classes))
+            examples, bad_skeletons = self._read_examples(labels.tolist())
+            training = self._prepare(examples, len(classes))
         checkpoint = Checkpoint(self.path)
         while not training.is_done:
             with history.timed(self.job.root, ledger):
@@ -133,6 +136,7 @@ class PrnnStage(SplitStage):
         held_out = sorted({video.group or video.name for video in self.held_out()})
         facts = {"epochs": training.epoch, "best_epoch": training.best_epoch, "held_out": held_out}
         with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
+            writer.annotate(bad_skeletons=bad_skeletons)
             writer.put({"classes": classes})
             writer.put(training.best, "weights/")
             writer.put(training.finished, "finished/")
@@ -158,16 +162,34 @@ class PrnnStage(SplitStage):
             setting = "prnn.training.batch_size" if has_batch_norm else "run.batch_size"
             raise MemoryError(f"the GPU is full. Lower {setting}") from None
 
-    def _prepare(self, labels: list[int], classes: int) -> Training:
+    def notes(self) -> list[str]:
+        """Return what a user should know of how it was trained."""
+        return _notes(json.loads(read_attributes(self.path).get("bad_skeletons", "{}")))
+
+    def _read_examples(self, labels: list[int]) -> tuple[list[Example], dict[str, str]]:
+        """Return them with the unusable skeletons, of which there may be only a few."""
+        from tasks.prnn_examples import read_examples
+
+        videos = self.training_videos()
+        examples, bad = read_examples(self.reads, videos, labels, with_joints=self.uses_joints)
+        total = sum(bool(video.joints) for video in videos)
+        if bad and (len(bad) == total or len(bad) > self.job.most_skipped(total)):
+            raise Depth2ActionError(
+                f"{len(bad):,} of {total:,} skeletons can't be used, which is more than "
+                f"data.max_skipped allows:\n{with_reasons(bad.items())}"
+            )
+        for note in _notes(bad):
+            say(note)
+        return examples, bad
+
+    def _prepare(self, examples: list[Example], classes: int) -> Training:
         import torch
 
         from models.prnn.network import Prnn
         from models.prnn.training import Training
         from models.tensors import to_tensors
-        from tasks.prnn_examples import read_examples
 
         settings, videos, held_out = self.job.settings, self.training_videos(), set(self.held_out())
-        examples = read_examples(self.reads, videos, labels, with_joints=self.uses_joints)
         pairs = list(zip(videos, examples, strict=True))
         runtime = self.job.workspace.runtime("fp32")
         torch.set_num_threads(runtime.cores)
@@ -193,3 +215,7 @@ class PrnnStage(SplitStage):
         else:
             self.begin(training)
         return training
+
+
+def _notes(bad_skeletons: dict[str, str]) -> list[str]:
+    return [f"Trained on {name} without its skeleton: {why}" for name, why in bad_skeletons.items()]

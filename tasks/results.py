@@ -25,6 +25,7 @@ class Scored:
     figures: dict[str, Any]  # the method's own tables, which are averaged over the splits
     facts: dict[str, Any]  # and what else it has to say of this split
     without_depth: np.ndarray | None = None  # `chosen` from the fused streams that see no depth
+    notes: Sequence[str] = ()
 
 
 def accuracy_of(probabilities: np.ndarray, truth: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import luigi
 
-from configs.errors import DamagedArtifactError, Depth2ActionError
+from configs.errors import Depth2ActionError
 from configs.loading import PRESETS
 from storage.datasets import NAMED
 from storage.keys import derive_key
@@ -21,6 +21,7 @@ from tasks.job import Flags, Job
 from tasks.parameters import Location, Overrides
 from tasks.preflight import preflight
 from tasks.progress import say
+from tasks.repair import with_repair
 from tasks.workers import PortableTask, is_worker_process, worker_count
 
 type Needs = Literal["light", "network", "fit", "tuning"]
@@ -86,6 +87,7 @@ class Stage(PortableTask):
     # What a stage defines. All but `parts` and `check` are asked of parts only.
 
     def parts(self) -> list[Self]:
+        """Return the tasks that do its work. A part that has lost its purpose has none."""
         return [self]
 
     def inputs(self) -> list[Stage]:
@@ -138,7 +140,7 @@ class Stage(PortableTask):
                     preflight(self)
                 self.job.is_checked = True
             if self.is_part:
-                return self.inputs()
+                return self.inputs() if self.parts() else []
             if not self.job.settings.slurm.enabled:
                 return list(self.parts())
             unfinished = [part for part in self.parts() if part.remaining()]
@@ -152,7 +154,7 @@ class Stage(PortableTask):
                 from tasks.slurm import run_on_slurm
 
                 run_on_slurm(self.parts())
-            elif self.is_part:
+            elif self.is_part and self.parts():
                 with claim_share(worker_count()) as self.job.workspace.share:
                     self._work_and_repair()
 
@@ -214,20 +216,16 @@ class Stage(PortableTask):
         return self.spawn(type(task), **own)
 
     def _work_and_repair(self) -> None:
-        rebuilt = []
-        while total := self.remaining():
-            try:
+        def work() -> None:
+            if total := self.remaining():
                 self.work(self._reporter(total))
-                break
-            except DamagedArtifactError as error:
-                if error.path in rebuilt:
-                    raise
-                rebuilt.append(error.path)
-                say(f"{error}: rebuilding it")
-                error.path.unlink(missing_ok=True)
-                for task in self.walk(unfinished_only=True):
-                    if task != self:
-                        task._work_and_repair()
+
+        def rebuild() -> None:
+            for task in self.walk(unfinished_only=True):
+                if task != self:
+                    task._work_and_repair()
+
+        with_repair(work, rebuild)
         self.failure_file.unlink(missing_ok=True)
 
     def _reporter(self, total: int) -> Callable[[], None]:

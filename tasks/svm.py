@@ -34,12 +34,11 @@ class TrainSvm(FeatureStage):
 
     def depends_on(self) -> object:
         videos = self.training_videos()
-        encoding = self.sibling(EncodeVideos).encoder_name(), EncodeVideos.version
-        labels, neighbors = [video.label for video in videos], self.job.settings.codebook.neighbors
-        files = [video.file for video in videos] * (
-            self.reads.encoder is Layout
-        )  # or the codebook's
-        return encoding, neighbors, labels, linked_groups(videos), *files
+        encodings, labels = self.sibling(EncodeVideos), [video.label for video in videos]
+        encoding = encodings.encoder_name(), EncodeVideos.version
+        # A codebook's name covers the training files. With no codebook, they are listed here.
+        files = [video.file for video in videos] if self.reads.encoder is Layout else []
+        return encoding, encodings.neighbors, labels, linked_groups(videos), *files
 
     def inputs(self) -> list[Stage]:
         return [self.sibling(EncodeVideos)]

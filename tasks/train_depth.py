@@ -14,6 +14,7 @@ from configs.loading import PRESETS, load_settings
 from configs.settings import Depth, Frames, Settings
 from models.metrics import depth_errors
 from storage.atomic import atomic_path, write_json
+from storage.integrity import is_intact, tensors_digest
 from storage.keys import content_digests, derive_key
 from storage.media import content_files, find_videos, stem
 from tasks.depth import DepthStep
@@ -89,22 +90,25 @@ class TrainDepth(PortableTask):
 
     @cached_property
     def scores_file(self) -> Path:
-        key = derive_key(content_digests(self.pair_files("test")))
+        options = self.settings.depth.model_dump(include={"map_size", "precision"})
+        key = derive_key(content_digests(self.pair_files("test")), options)
         return self.head_file.with_name(f"scores-{key}.json")
 
     def complete(self) -> bool:
         with plain_errors():
-            return self.head_file.exists() and self.scores_file.exists()
+            return is_intact(self.head_file) and is_intact(self.scores_file)
 
     def run(self) -> None:
         with plain_errors():
-            if not self.head_file.exists():
+            if not is_intact(self.head_file):
+                for outdated in self.head_file.parent.glob("scores-*.json"):
+                    outdated.unlink()
                 self._train()
             write_json(self.scores_file, self._score(), indent=2)
 
     def _train(self) -> None:
         import torch
-        from safetensors.torch import save
+        from safetensors.numpy import save
 
         from models.depth.training import make_views, train_head
         from models.images import fit_short_side
@@ -129,9 +133,10 @@ class TrainDepth(PortableTask):
         advance = Progress().track("Head", steps, "step")
         train_head(head, views, options, device=runtime.device, on_step=advance)
 
-        state = {name: tensor.cpu().contiguous() for name, tensor in head.state_dict().items()}
+        state = {name: each.cpu().contiguous().numpy() for name, each in head.state_dict().items()}
+        metadata = {"recipe": json.dumps(self.recipe), "sha256": tensors_digest(state)}
         with atomic_path(self.head_file) as temporary:
-            temporary.write_bytes(save(state, {"recipe": json.dumps(self.recipe)}))
+            temporary.write_bytes(save(state, metadata))
 
     def _cut_out_people(self) -> list[Cutout]:
         from models.depth.people import cut_out

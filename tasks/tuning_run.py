@@ -74,7 +74,7 @@ class TuningRun:
     @without_tf32()
     def finish(self, after_step: Callable[[], None]) -> None:
         size, steps = self.schedule.batch_size, self.schedule.steps
-        own = np.array_split(np.arange(size), self.descent.processes)[self.descent.rank]
+        own = self.descent.own_rows
         offsets = np.array_split(own, math.ceil(len(own) / self.part))
         parts = [
             range(step * size + part[0], step * size + part[-1] + 1)

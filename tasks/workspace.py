@@ -1,16 +1,15 @@
 """A work folder, with the settings under which artifacts are made in it."""
 
-import json
 import os
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from configs.errors import BadVideoError
 from configs.settings import Precision, Settings
-from storage.atomic import write_json
+from storage.atomic import read_json, write_json
 from storage.datasets.dataset import Clip
 from storage.keys import content_digests, derive_key
 from storage.media import content_files, stem
@@ -116,7 +115,22 @@ class Workspace:
         return self.skip_folder / f"{video.file}.json"
 
     def skip(self, video: Video, reason: str) -> None:
-        write_json(self.skip_file(video), {"video": video.name, "reason": reason})
+        record = {"video": video.name, "reason": reason, "read_as": _read_as(video.path)}
+        write_json(self.skip_file(video), record)
+
+    def forget_outdated_skips(self, videos: Iterable[Video]) -> None:
+        """Have a video tried again if its old path may be to blame, or its record is damaged."""
+        skipped = self.skipped_files() - {""}
+        records = {v: read_json(self.skip_file(v)) for v in videos if v.file in skipped}
+        confirmed = {
+            video.file
+            for video, record in records.items()
+            if record and record.get("read_as", _read_as(record["video"])) == _read_as(video.path)
+        }
+        for video in records:
+            if video.file not in confirmed:
+                with suppress(OSError):  # `status` must work on a read-only disk.
+                    self.skip_file(video).unlink()
 
     def skipped_files(self) -> frozenset[str]:
         """The `file` of every video that has proved unusable, and "" for the missing."""
@@ -127,7 +141,13 @@ class Workspace:
     def skip_reason(self, video: Video) -> str:
         if not video.file:
             return "the file is missing"
-        return str(json.loads(self.skip_file(video).read_bytes())["reason"])
+        record = read_json(self.skip_file(video))
+        return str(record["reason"]) if record else "the record of why is damaged"
+
+
+def _read_as(path: str) -> list[str | bool]:
+    """Return what of a path can make a sound file unreadable: its suffix, and its encoding."""
+    return [os.path.splitext(path)[1].lower(), path.encode(errors="replace").decode() == path]
 
 
 def _remembered[T](memory: dict[Hashable, Any], key: Hashable, make: Callable[[], T]) -> T:

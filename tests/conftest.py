@@ -6,6 +6,9 @@ import pytest
 
 from tests.support import Project, make_dataset
 
+# Tests run side by side, and threads that spin while they wait would slow each other tenfold.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):

@@ -58,19 +58,24 @@ class Descent:
         if distributed.is_initialized():
             self.shared = nn.parallel.DistributedDataParallel(network)
             self.rank, self.processes = distributed.get_rank(), distributed.get_world_size()
+        # The rows of each batch that this process takes.
+        self.own_rows = np.array_split(np.arange(schedule.batch_size), self.processes)[self.rank]
 
     def step(self, number: int, parts: Iterable[Batch], count: int) -> tuple[float, float]:
         """From this process's `count` parts of a batch. Gives the batch's loss and accuracy."""
-        torch.manual_seed(np.random.default_rng([self.seed, number, self.rank]).integers(2**62))
         self.network.train()
         self.optimizer.zero_grad()
         device, model = self.runtime.device, self.shared or self.network
+        seed = int(np.random.default_rng([self.seed, number]).integers(2**62))
+        generator = torch.Generator(device).manual_seed(seed)
+        masks = self.network.draw_masks(self.schedule.batch_size, generator)[self.own_rows[0] :]
         totals = torch.zeros(2, device=device)
         for index, (inputs, labels) in enumerate(parts, start=1):
             truth = torch.from_numpy(labels).to(device)
+            own_masks, masks = masks[: len(labels)], masks[len(labels) :]
             with self.shared.no_sync() if self.shared and index < count else nullcontext():
                 with self.runtime.autocast():
-                    scores = model(torch.from_numpy(inputs).to(device).float()).float()
+                    scores = model(torch.from_numpy(inputs).to(device).float(), own_masks).float()
                 loss = cross_entropy(scores, truth, reduction="sum") / self.schedule.batch_size
                 self.scaler.scale(loss * self.processes).backward()  # which DDP averages
             right = (scores.argmax(dim=1) == truth).sum() / self.schedule.batch_size

@@ -19,17 +19,29 @@ class Classifying(nn.Module):
     ) -> None:
         super().__init__()
         self.trunk = trunk
-        self.first_dropout, self.last_dropout = map(nn.Dropout, dropout)
+        self.dropout = dropout  # after fc6, and before the class layer
         self.last = nn.Linear(getattr(trunk, "width"), classes)  # noqa: B009
         nn.init.normal_(self.last.weight, std=0.001)
         nn.init.zeros_(self.last.bias)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, masks: Tensor | None = None) -> Tensor:
+        """Return the class scores. In training, `masks` has each input's row of `draw_masks`."""
+        first_mask, last_mask = (1, 1) if masks is None else masks.unbind(1)
         hidden, _ = activations(self.trunk, inputs)
         if fc7 := getattr(self.trunk, "fc7", None):
-            hidden = fc7(self.first_dropout(hidden)).relu()
-        scores: Tensor = self.last(self.last_dropout(hidden))
+            hidden = fc7(hidden * first_mask).relu()
+        scores: Tensor = self.last(hidden * last_mask)
         return scores
+
+    def draw_masks(self, count: int, generator: torch.Generator) -> Tensor:
+        """Draw dropout's factors for a whole batch, as (count, 2, width).
+
+        An example then gets the same ones however the batch is divided among parts and processes.
+        """
+        device = generator.device
+        chances = torch.tensor(self.dropout, device=device)[:, None]
+        noise = torch.rand(count, 2, self.last.in_features, generator=generator, device=device)
+        return (noise >= chances) / (1 - chances)
 
     def overlay(self, weights: Mapping[str, np.ndarray]) -> None:
         """Replace the weights that fine-tuning changed. Each must have its place here."""

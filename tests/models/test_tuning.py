@@ -62,6 +62,24 @@ def test_parts_of_a_batch_add_up_to_plain_sgd_with_its_schedule(network):
     torch.testing.assert_close(network.state_dict(), plain.state_dict(), atol=1e-7, rtol=1e-5)
 
 
+def test_dropout_does_not_depend_on_how_a_batch_is_divided():
+    def trained(dropout, parts):
+        torch.manual_seed(0)
+        network = Classifying(Trunk(), 3, dropout)
+        take(Descent(network, SCHEDULE, CPU, 0), range(4), parts)
+        return network.last.weight
+
+    whole = trained((0.5, 0.3), 1)
+    torch.testing.assert_close(trained((0.5, 0.3), 4), whole, atol=1e-7, rtol=1e-5)
+    assert not torch.allclose(trained((0, 0), 1), whole, atol=1e-4)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    masks = Classifying(Trunk(), 3, (0.9, 0.2)).draw_masks(20_000, torch.manual_seed(0))
+    np.testing.assert_allclose((masks == 0).float().mean(dim=(0, 2)), [0.9, 0.2], atol=0.01)
+    np.testing.assert_allclose(masks.mean(dim=(0, 2)), 1, atol=0.03)
+
+
 def test_a_resumed_descent_equals_an_unbroken_one_and_frozen_layers_stay():
     schedule = SCHEDULE.model_copy(update={"frozen_layers": 1})
 

@@ -81,8 +81,10 @@ def test_outside_scores_are_weighed_by_their_out_of_fold_rows(copy):
     assert "no scores, in split 1, of" in run("b.csv", wrong, ["train"]).stderr
 
 
-def test_dinov2_on_rgb_comes_from_the_depth_pass_and_equals_its_own(project):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_dinov2_on_rgb_comes_from_the_depth_pass_and_equals_its_own(project, precision):
     dino = f"{SMALL} depth.size=196 frames.fps=6 streams.rgb={{source: rgb, network: dinov2}}"
+    dino += f" depth.precision={precision} features.precision={precision}"
     project.luigi("EstimateDepth", "--shard", "0", overrides=dino)
     shared = {file: read_arrays(file) for file in project.work.glob("features/rgb-dinov2-*/*.h5")}
     assert len(shared) == 4

@@ -39,6 +39,16 @@ def test_a_run_prints_its_folder_last_and_leaves_its_results(reference):
     assert [row["predicted"] for row in rows] == ["bar", "disc"]
 
 
+@pytest.mark.luigi
+def test_train_is_run_dataset(finished, reference):
+    shutil.rmtree(finished.work / "results")
+    run = finished.command("train", *finished.flags(), "--workers", "2")
+    assert run.stdout.splitlines()[:-1] == reference[1].stdout.splitlines()[:-1]
+    assert results_folder(run).name == results_folder(reference[1]).name
+    refused = finished.command("train", *finished.flags("seed=x"), ok=False)
+    assert (refused.returncode, refused.stderr.count("Bad value 'x' for seed")) == (2, 1)
+
+
 def test_the_artifacts_are_what_the_plain_functions_give(reference):
     project, _ = reference
     stored = {}

@@ -164,14 +164,33 @@ def test_further_rounds_and_missing_joints(trained):
     run = trained.luigi(overrides=f"{TINY_PRNN} prnn.rounds=2 prnn.learning.epochs=2")
     assert len(results_of(run)["splits"][0]["training"]) == 5
     np.save(trained.clips / "push0.joints.npy", np.ones((3, 6, 2)))
-    assert (
-        "push0.joints.npy has joints for 3" in trained.luigi(overrides=TINY_PRNN, ok=False).stderr
-    )
+    with_bad = trained.luigi(overrides=f"{TINY_PRNN} prnn.rounds=2 prnn.learning.epochs=2")
+    np.testing.assert_array_equal(scores_of(with_bad), scores_of(run))
+    (note,) = results_of(with_bad)["notes"]
+    assert "push0.npy without its skeleton" in note
+    assert "has joints for 3" in note
+    joints = np.load(trained.clips / "push2.joints.npy")
+    np.save(trained.clips / "push2.joints.npy", np.tile(joints, (1, 2, 1)))
+    refused = trained.luigi(overrides=TINY_PRNN, ok=False).stderr
+    assert "2 of 16 skeletons can't be used" in refused
+    assert "push2.joints.npy has other joints" in refused
     for path in trained.clips.glob("*.joints.npy"):
         path.unlink()
     assert "prnn.variants=vanilla" in trained.luigi(overrides=TINY_PRNN, ok=False).stderr
     vanilla = results_folder(trained.luigi(overrides=f"{TINY_PRNN} prnn.variants=vanilla"))
     assert json.loads((vanilla / "results.json").read_text())["accuracy"] == 1
+
+
+def test_a_misnamed_recording_is_read_once_its_suffix_is_corrected(sensor):
+    listed = (sensor.clips / "list.csv").read_text()
+    (sensor.clips / "push0.npy").rename(sensor.clips / "push0.mat")
+    (sensor.clips / "list.csv").write_text(listed.replace("push0.npy", "push0.mat"))
+    assert "Skipping push0.mat" in sensor.luigi("EstimateDepth").stderr
+    assert "Skipping" not in sensor.luigi("EstimateDepth").stderr  # It is not tried again.
+    (sensor.clips / "push0.mat").rename(sensor.clips / "push0.npy")
+    (sensor.clips / "list.csv").write_text(listed)
+    sensor.luigi("EstimateDepth")
+    assert len(list(sensor.work.glob("depth/*/*.h5"))) == 20
 
 
 def test_status_clean_and_inspect_know_the_stages(trained, monkeypatch, capsys):

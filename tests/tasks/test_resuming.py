@@ -15,6 +15,7 @@ from tests.support import (
     Project,
     finish,
     moving_shape,
+    results_folder,
     results_of,
     scores_of,
     write_video,
@@ -103,18 +104,20 @@ def test_bad_videos_are_named_and_do_not_stop_the_rest(finished, reference):
     np.testing.assert_array_equal(scores_of(run), scores_of(reference[1]))
 
 
-def test_empty_files_neither_join_groups_nor_sink_a_fold(finished):
+def test_bad_files_leave_the_folds_as_they_are_without_them(finished):
+    """Two are identical, and would join their groups. One would have a fifth fold to itself."""
     rows = [f"{path},{path.parent.name},p{path.stem[-1]}" for path in finished.clips.glob("*/*/*")]
-    for name, person in (("a", 0), ("b", 1)):
+    for name in "ab":
         (finished.folder / f"{name}.avi").touch()
-        rows.append(f"{name}.avi,bar,p{person}")
-    (finished.folder / "c.avi").write_text("no video, and alone in its fold")
-    (finished.folder / "list.csv").write_text(
-        "\n".join(["path,label,group", *rows, "c.avi,bar,p9"])
-    )
-    results = results_of(finished.luigi(dataset="list.csv", overrides="data.max_skipped=0.3"))
-    assert [split["test_videos"] for split in results["splits"]] == [2] * 4
-    assert "no usable test video" in results["notes"][0]
+    (finished.folder / "c.avi").write_text("no video")
+    predictions = []
+    for bad in (["a.avi,bar,p0", "b.avi,bar,p1", "c.avi,bar,p9"], []):
+        (finished.folder / "list.csv").write_text("\n".join(["path,label,group", *bad, *rows]))
+        run = finished.luigi(dataset="list.csv", overrides="data.max_skipped=0.3")
+        assert [split["test_videos"] for split in results_of(run)["splits"]] == [2] * 4
+        predictions.append((results_folder(run) / "predictions.csv").read_text())
+    assert predictions[0] == predictions[1]
+    assert len(list(finished.work.glob("svms/*"))) == 2 + 2 * 4  # Each fold was trained once.
 
 
 def test_a_lack_of_memory_is_never_blamed_on_the_video(tmp_path):

@@ -1,9 +1,12 @@
 import json
 
 import cv2
+import luigi
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
+from pipeline import TrainDepth
 from tests.support import Project, finish
 
 
@@ -33,3 +36,24 @@ def test_a_trained_head_predicts_held_out_depth(tmp_path, model, device):
     *scores, head = finish(Project(tmp_path).popen(words)).stdout.splitlines()
     assert head.endswith("head.safetensors")
     assert json.loads("".join(scores))["whole image"]["abs_rel"] < 0.25  # a constant gets 0.375
+
+
+def test_a_damaged_head_is_trained_again_and_scores_follow_the_map_size(tmp_path):
+    for side in ("train", "test"):
+        write_pairs(tmp_path / "pairs" / side, 2, np.random.default_rng(0))
+
+    def train(more=""):
+        options = f"depth.model=builtin depth.size=56 depth_training.epochs=1 run.device=cpu {more}"
+        task = TrainDepth(pairs=tmp_path / "pairs", work_dir=tmp_path / "work", set=options)
+        assert luigi.build([task], local_scheduler=True, log_level="ERROR")
+        return task.head_file, task.scores_file
+
+    head, scores = train()
+    whole, figures = load_file(head), scores.read_text()
+    assert train("depth.map_size=28")[1].read_text() != figures
+    data = head.read_bytes()
+    for file, damaged in ((head, data[:-9]), (head, data[:-9] + b"corrupted"), (scores, b"{")):
+        file.write_bytes(damaged)
+        train()
+        np.testing.assert_equal(load_file(head), whole)
+        assert scores.read_text() == figures

@@ -1,0 +1,129 @@
+"""Whatever file of a run is damaged or deleted, the same command gives the same results again."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import luigi
+import numpy as np
+import pytest
+
+from pipeline import Recognizer, RunDataset
+from pipeline.cli import main
+from storage.artifacts import is_sound, read_arrays
+from tests.support import TINY, Project, make_dataset
+
+LIGHT = (
+    f"{TINY} streams=null streams.only={{source: mdmm, network: hog}} stdn.method=warp "
+    "flow.size=28 data.max_skipped=0.2"
+)
+RESULTS = ("model.h5", "scores.h5", "predictions.csv", "results.json", "report.html")
+# Each kind of file, with the folders whose deletion makes the next run read it.
+STAGES = ("frames", "flow", "depth", "normalized", "motion", "features", "codebooks", "encodings")
+READERS = {
+    f"{stage}/**/*.h5": (*STAGES[index + 1 :], "svms", "results")
+    for index, stage in enumerate(STAGES)
+}
+READERS |= dict.fromkeys(
+    ("svms/*.h5", "skipped/*/*.json", "timings/*/*.json", "index/*.json"), ("results",)
+)
+READERS |= {f"results/*/{name}": () for name in RESULTS}
+
+
+def cut(path):
+    """Keep the first half, up to the end of a line if it has lines."""
+    data = path.read_bytes()
+    half = data[: len(data) // 2]
+    path.write_bytes(half[: half.rfind(b"\n") + 1] or half)
+
+
+def corrupt(path):
+    """Put zeros inside every dataset, or in the middle of a text, and keep the size."""
+    data = bytearray(path.read_bytes())
+    offsets = [len(data) // 2]
+    if path.suffix == ".h5":
+        offsets = []
+
+        def add(_, item):
+            if isinstance(item, h5py.Dataset) and item.chunks:
+                chunks = map(item.id.get_chunk_info, range(item.id.get_num_chunks()))
+                offsets.extend(chunk.byte_offset for chunk in chunks)
+
+        with h5py.File(path) as file:
+            file.visititems(add)
+    for offset in offsets:
+        data[offset : offset + 2] = bytes(2) if any(data[offset : offset + 2]) else b"\1\1"
+    path.write_bytes(data)
+
+
+def run(project):
+    task = RunDataset(dataset=project.clips, work_dir=project.work, set=LIGHT)
+    assert luigi.build([task], local_scheduler=True, log_level="ERROR")
+    return task.results
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("whole"))
+    make_dataset(project.clips)
+    (project.clips / "train/bar/empty.avi").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("storage.keys._SETTLING_NS", 0)
+        return project, run(project)
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    project = Project(tmp_path)
+    project.clips = whole[0].clips
+    shutil.copytree(whole[0].work, project.work)
+    return project
+
+
+def test_every_kind_of_file_that_a_run_writes_is_listed_here(whole):
+    work = whole[0].work
+    listed = {path for pattern in READERS for path in work.glob(pattern)}
+    assert listed == {path for path in work.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("harm", [cut, corrupt, Path.unlink])
+@pytest.mark.parametrize("pattern", READERS)
+def test_a_harmed_file_is_made_again(whole, copy, capsys, pattern, harm):
+    harm(min(copy.work.glob(pattern), key=lambda path: ("bar0" not in path.name, path)))
+    for folder in READERS[pattern]:
+        shutil.rmtree(copy.work / folder)
+    results, expected = run(copy), whole[1]
+    assert results.name == expected.name
+    assert "on 2 test videos" in capsys.readouterr().out
+    assert all(map(is_sound, copy.work.rglob("*.h5")))
+    np.testing.assert_equal(read_arrays(results / "model.h5"), read_arrays(expected / "model.h5"))
+    assert (results / "predictions.csv").read_text() == (expected / "predictions.csv").read_text()
+    page = (results / "report.html").read_text()
+    assert "\0" not in page
+    assert page.endswith("</html>")
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_status_does_not_call_a_run_with_a_cut_result_finished(copy, capsys, name):
+    flags = ["--dataset", str(copy.clips), "--work-dir", str(copy.work), "--set", LIGHT]
+    cut(next(copy.work.glob(f"results/*/{name}")))
+    assert main(["status", "--verify", *flags]) == 0
+    assert "Finished" not in capsys.readouterr().out
+
+
+def test_a_models_single_numbers_have_a_checksum_too(copy):
+    (model,) = copy.work.glob("results/*/model.h5")
+    arrays = read_arrays(model)
+    number = next(array for name, array in arrays.items() if name.endswith("early/sharpness"))
+    data = model.read_bytes()
+    assert data.count(number.tobytes()) == 1
+    model.write_bytes(data.replace(number.tobytes(), bytes(number.nbytes)))
+    assert not is_sound(model)
+    assert Recognizer.load(run(copy)).classes == ["bar", "disc"]
+
+
+def test_inspect_rebuilds_damaged_depth(copy, tmp_path):
+    corrupt(depth := next(copy.work.glob("depth/*/bar0.*")))
+    flags = ["--dataset", str(copy.clips), "--work-dir", str(copy.work), "--set", LIGHT]
+    assert main(["inspect", "bar0", "-o", str(tmp_path / "a.png"), *flags]) == 0
+    assert is_sound(depth)
