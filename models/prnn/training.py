@@ -54,6 +54,9 @@ class Training:
         self.finish_from = finish_from or {}
         self.objective = objective.to(device)
         self.average = deepcopy(objective).eval() if self.options.averaging else objective
+        for layer in self.average.modules():
+            if isinstance(layer, torch.nn.LSTM):
+                layer.flatten_parameters()  # cuDNN wants the weights joined, and a copy's are not.
         self.optimizer = torch.optim.AdamW(
             objective.groups(self.options.learning_rate),
             weight_decay=self.options.weight_decay,

@@ -142,6 +142,8 @@ def test_a_key_changes_exactly_when_the_content_does(kind, dataset, tmp_path, mo
     base_keys, base_paths = keys(base), run(base)
     keyed = [change for change in CHANGES if keys(plan(change)) != base_keys]
     unkeyed = " ".join(change for change in CHANGES if change not in keyed)
+    if kind == "tuned":  # Its frames and fits are those of a frozen run.
+        keyed = [each for each in keyed if not each.startswith(("frames.", "codebook.", "svm."))]
     stale, needless = [], set()
     for change in (*keyed, unkeyed):
         task, has_changed = plan(change), {}
