@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(flags: list[str]) -> None:
-    """Hand the flags to Luigi unread, so that its own work too. Luigi then ends the process."""
+    """Run RunDataset and exit. Luigi parses the flags, so flags such as --workers work too."""
     words = ["--module", "pipeline", "RunDataset", *flags]
     luigi_defaults.install(words)
     luigi_run(words)

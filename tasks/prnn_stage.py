@@ -163,11 +163,11 @@ class PrnnStage(SplitStage):
             raise MemoryError(f"the GPU is full. Lower {setting}") from None
 
     def notes(self) -> list[str]:
-        """Return what a user should know of how it was trained."""
+        """Return a note for each clip that was trained on without its skeleton."""
         return _notes(json.loads(read_attributes(self.path).get("bad_skeletons", "{}")))
 
     def _read_examples(self, labels: list[int]) -> tuple[list[Example], dict[str, str]]:
-        """Return them with the unusable skeletons, of which there may be only a few."""
+        """Return the examples, and why any skeletons are unusable. Raise if too many are."""
         from tasks.prnn_examples import read_examples
 
         videos = self.training_videos()

@@ -87,7 +87,7 @@ class Stage(PortableTask):
     # What a stage defines. All but `parts` and `check` are asked of parts only.
 
     def parts(self) -> list[Self]:
-        """Return the tasks that do its work. A part that has lost its purpose has none."""
+        """Return the tasks that do its work. A fold that no longer exists has none."""
         return [self]
 
     def inputs(self) -> list[Stage]:

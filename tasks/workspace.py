@@ -146,7 +146,7 @@ class Workspace:
 
 
 def _read_as(path: str) -> list[str | bool]:
-    """Return what of a path can make a sound file unreadable: its suffix, and its encoding."""
+    """Return the path's suffix, and whether it is UTF-8. Either can make a good file unreadable."""
     return [os.path.splitext(path)[1].lower(), path.encode(errors="replace").decode() == path]
 
 

@@ -15,7 +15,7 @@ from models.tensors import to_tensors
 
 _ROUND_FRAMES = 16  # kernels are compiled for each batch size, so there had better be few
 _FRAMES_AT_ONCE = 32
-_FIRST_LAYER_VALUES = 2**28  # for the frames of one chunk, which then takes about 4 GB to train on
+_FIRST_LAYER_VALUES = 2**28  # The first convolution's output for one chunk is at most this large.
 
 
 class Encoder(nn.Sequential):
@@ -51,14 +51,14 @@ class Encoder(nn.Sequential):
                 nn.init.zeros_(each.bias)
 
     def forward(self, frames: Tensor) -> Tensor:
-        layers = list(self)
-        convolutions = nn.Sequential(*layers[: self.convolution_layers])
         needs_whole_batch = self.training and self.has_batch_norm
         if needs_whole_batch or len(frames) <= self.chunk_frames:
-            maps = convolutions(frames)
-        else:
-            chunks = frames.split(self.chunk_frames)
-            maps = torch.cat([checkpoint(convolutions, c, use_reentrant=False) for c in chunks])
+            whole: Tensor = super().forward(frames)
+            return whole
+        layers = list(self)
+        convolutions = nn.Sequential(*layers[: self.convolution_layers])
+        chunks = frames.split(self.chunk_frames)
+        maps = torch.cat([checkpoint(convolutions, each, use_reentrant=False) for each in chunks])
         features: Tensor = nn.Sequential(*layers[self.convolution_layers :])(maps)
         return features
 
