@@ -21,8 +21,8 @@ from benchmarks.random_weights import fill_cache
 from benchmarks.speed import WHOLE_COMMAND, Seconds, run_ours, run_stock, to_features
 from configs.errors import Depth2ActionError
 from models.runtime import choose_runtime
-from pipeline.console import print_table
-from tasks.hardware import available_cores
+from pipeline.reports.console import print_table
+from tasks.cluster.hardware import available_cores
 
 _SCENES = 20
 _FRAMES = 150  # in a clip, as in UCF101

@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks import baseline
 from models.halves import to_half
 from pipeline import ExtractFeatures, RunDataset
-from storage.media import find_videos
-from tasks.features import FeaturesStep
+from storage.media.files import find_videos
+from tasks.steps.features import FeaturesStep
 
 BUILTIN = "depth.model=builtin"
 VIDEO_STAGES = (

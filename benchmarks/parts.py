@@ -16,12 +16,12 @@ import torch
 from benchmarks.harness import BUILTIN, gather, luigi
 from configs.settings import Stream
 from pipeline import estimate_depth, extract_features, read_video
-from tasks.estimators import HEADS
-from tasks.features import FeaturesStep
-from tasks.hardware import available_cores
-from tasks.job import Flags, Job
+from tasks.cluster.hardware import available_cores
 from tasks.networks import NETWORKS, VGG16
-from tasks.tuning_examples import Examples, Labelled
+from tasks.running.job import Flags, Job
+from tasks.steps.estimators import HEADS
+from tasks.steps.features import FeaturesStep
+from tasks.training.tuning_examples import Examples, Labelled
 
 _FRAMES = 48
 _EXAMPLES = 1024

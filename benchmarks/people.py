@@ -15,7 +15,7 @@ import numpy as np
 from models.depth.people import find_people
 from models.images import resize
 from pipeline import estimate_depth, read_video
-from storage.media import find_videos, stem
+from storage.media.files import find_videos, stem
 
 
 def is_in_front(depth: np.ndarray, person: np.ndarray) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.harness import BUILTIN, gather, measure
 from configs.settings import Codebook
-from models.encoding import fit_codebook, latent_concepts, unit
+from models.encoders.vlad import fit_codebook, latent_concepts, unit
 from models.halves import widen
 from pipeline import ComputeMotionMaps, ExtractFeatures
-from pipeline.console import print_table
-from storage.artifacts import read_arrays
-from tasks.job import Flags
+from pipeline.reports.console import print_table
+from storage.cache.artifacts import read_arrays
+from tasks.running.job import Flags
 
 type Arrays = dict[str, np.ndarray]
 

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from models.networks.resnet import Resnet18, timm_names
-from models.networks.vgg import Vgg16
+from models.backbones.resnet import Resnet18, timm_names
+from models.backbones.vgg import Vgg16
 from storage.weights import HubWeights
 from tasks.networks import DINOV2, RESNET18, VGG16
 

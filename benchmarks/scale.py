@@ -22,9 +22,9 @@ from benchmarks.harness import (
     write_clip,
 )
 from pipeline import RunDataset, read_video
-from storage import artifacts
+from storage.cache import artifacts
 from storage.datasets.dataset import read_lines
-from tasks.job import Flags
+from tasks.running.job import Flags
 
 _LINKS_PER_FILE = 50_000  # ext4 allows 65,000
 

@@ -31,11 +31,11 @@ from benchmarks.harness import (
 from benchmarks.operations import count_operations, matrix_rate
 from models.runtime import choose_runtime
 from pipeline import ExtractFeatures, Recognizer, RunDataset, TrainSvm
-from pipeline.console import print_table
+from pipeline.reports.console import print_table
 from storage.datasets.dataset import read_lines
-from tasks import history
-from tasks.job import Flags
-from tasks.stage import Stage
+from tasks.running import history
+from tasks.running.job import Flags
+from tasks.stages.stage import Stage
 
 WHOLE_COMMAND = "Whole command"
 type Seconds = Mapping[str, float]  # by stage, and under WHOLE_COMMAND

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from configs.errors import Depth2ActionError
 from configs.settings import Precision
+from models.backbones.winograd import use_winograd
 from models.gpus import gpu_problem, usable_gpus, without_tf32
-from models.networks.winograd import use_winograd
 
 type Rows = tuple[np.ndarray, ...]
 

@@ -7,8 +7,8 @@ from pipeline import _imports
 _imports.check_not_hidden()
 
 from configs.errors import Depth2ActionError
-from models.motion import differences, mdmm
-from models.stdn import stdn
+from models.maps.motion import differences, mdmm
+from models.maps.stdn import stdn
 from pipeline import luigi_defaults
 from pipeline.functions import (
     Features,
@@ -18,24 +18,24 @@ from pipeline.functions import (
     read_video,
 )
 from pipeline.live import LiveRecognizer
+from pipeline.paper.reproduce import ReproducePaper
 from pipeline.prediction import Prediction
 from pipeline.recognizer import Recognizer
-from pipeline.reproduce import ReproducePaper
 from pipeline.run import RunDataset
-from tasks.codebook import FitCodebook
-from tasks.depth import EstimateDepth
-from tasks.encode import EncodeVideos
-from tasks.evaluate import Evaluate
-from tasks.features import ExtractFeatures
-from tasks.fine_tune import FineTune
-from tasks.flow import ComputeFlow
-from tasks.frames import ExtractFrames
-from tasks.motion import ComputeMotionMaps
-from tasks.normalize import NormalizeDepth
-from tasks.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
-from tasks.svm import TrainSvm
-from tasks.train_depth import TrainDepth
-from tasks.tuned import ClassifyVideos, ExtractTunedFeatures
+from tasks.stages.codebook import FitCodebook
+from tasks.stages.encode import EncodeVideos
+from tasks.stages.evaluate import Evaluate
+from tasks.stages.fine_tune import FineTune
+from tasks.stages.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
+from tasks.stages.svm import TrainSvm
+from tasks.stages.train_depth import TrainDepth
+from tasks.steps.depth import EstimateDepth
+from tasks.steps.features import ExtractFeatures
+from tasks.steps.flow import ComputeFlow
+from tasks.steps.frames import ExtractFrames
+from tasks.steps.motion import ComputeMotionMaps
+from tasks.steps.normalize import NormalizeDepth
+from tasks.steps.tuned import ClassifyVideos, ExtractTunedFeatures
 
 if luigi_defaults.is_luigi_command():
     luigi_defaults.install(sys.argv)

@@ -12,11 +12,11 @@ import numpy as np
 from configs.errors import BadVideoError
 from configs.loading import settings_from
 from configs.settings import Source, Stream
-from storage.media import content_files
-from tasks.depth import DepthStep
-from tasks.features import FeaturesStep
+from storage.media.files import content_files
 from tasks.feed import check_stream
-from tasks.workspace import Workspace
+from tasks.steps.depth import DepthStep
+from tasks.steps.features import FeaturesStep
+from tasks.steps.workspace import Workspace
 
 _LAYOUTS = {"rgb": ("frames", "height", "width", "3"), "flow": ("pairs", "2", "height", "width")}
 
@@ -49,7 +49,7 @@ def _naming(path: str | Path) -> Iterator[None]:
 
 def read_video(path: str | Path, *, size: int = 240, fps: float = 30) -> np.ndarray:
     """A video or a folder of frames as uint8 (frames, height, width, RGB), capped as in a run."""
-    from storage.video import decode
+    from storage.media.video import decode
 
     options = settings_from({"frames.size": size, "frames.fps": fps}).frames
     with _naming(path):
@@ -58,7 +58,7 @@ def read_video(path: str | Path, *, size: int = 240, fps: float = 30) -> np.ndar
 
 def read_recording(path: str | Path, *, size: int = 240) -> np.ndarray:
     """A sensor's recording as float32 (frames, height, width), with 0 where it has no reading."""
-    from storage import recordings
+    from storage.media import recordings
 
     options = settings_from({"depth.map_size": size})
     with _naming(path):

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.fusion import fuse_streams
-from tasks.depth import depth_step
-from tasks.features import stream_step
-from tasks.model_file import SplitModel
-from tasks.stream_step import StreamStep, Windows
-from tasks.tuned import TunedStep
-from tasks.workspace import Video, Workspace
+from models.classifiers.fusion import fuse_streams
+from tasks.fitted.model_file import SplitModel
+from tasks.steps.depth import depth_step
+from tasks.steps.features import stream_step
+from tasks.steps.stream import StreamStep, Windows
+from tasks.steps.tuned import TunedStep
+from tasks.steps.workspace import Video, Workspace
 
 if TYPE_CHECKING:
     from models.prnn.network import Prnn
@@ -80,7 +80,7 @@ class PrnnJudge:
         self, video: Video, windows: Windows, models: Sequence[SplitModel]
     ) -> Iterator[list[np.ndarray]]:
         from models.prnn.network import Watcher
-        from tasks.prnn_examples import read_images
+        from tasks.training.prnn_examples import read_images
 
         for window in windows:
             path, options = self.reads[0].path(video), self._workspace.settings.prnn.input

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from configs.settings import Settings
-from models.fusion import consensus
+from models.classifiers.fusion import consensus
 from models.halves import to_half
 from pipeline.prediction import Prediction
 
@@ -42,7 +42,7 @@ class LiveRecognizer:
 
     def update(self, depth: np.ndarray) -> Prediction:
         """The answer for all frames so far. `depth` is (height, width), with 0 for no reading."""
-        from storage.recordings import clean_depth
+        from storage.media.recordings import clean_depth
 
         depth, settings = np.asarray(depth), self._settings
         if depth.ndim != 2 or not depth.size or depth.shape != (self._shape or depth.shape):

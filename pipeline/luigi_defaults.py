@@ -15,8 +15,8 @@ from types import TracebackType
 import luigi
 
 from configs.errors import Depth2ActionError
-from tasks.progress import say
-from tasks.workers import LOGGER
+from tasks.cluster.workers import LOGGER
+from tasks.running.progress import say
 
 _OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
 _SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")

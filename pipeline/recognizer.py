@@ -14,16 +14,16 @@ from typing import Literal, Self
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.fusion import consensus
+from models.classifiers.fusion import consensus
 from pipeline.judges import Descriptors, PrnnJudge, StreamJudge
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
-from storage.artifacts import read_pieces
-from tasks.depth import depth_step, frame_seconds, reading_step
-from tasks.model_file import SplitModel, read_model
-from tasks.step import outstanding
-from tasks.stream_step import Windows
-from tasks.workspace import Video, Workspace
+from storage.cache.artifacts import read_pieces
+from tasks.fitted.model_file import SplitModel, read_model
+from tasks.steps.depth import depth_step, frame_seconds, reading_step
+from tasks.steps.step import outstanding
+from tasks.steps.stream import Windows
+from tasks.steps.workspace import Video, Workspace
 
 
 class Recognizer:

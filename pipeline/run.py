@@ -6,13 +6,13 @@ from pathlib import Path
 
 import luigi
 
-from pipeline.reproduce import ReproducePaper
-from storage.atomic import write_text
-from storage.integrity import is_intact
-from tasks.evaluate import Evaluate
-from tasks.progress import say
-from tasks.stage import Stage
-from tasks.train_depth import TrainDepth
+from pipeline.paper.reproduce import ReproducePaper
+from storage.cache.atomic import write_text
+from storage.cache.integrity import is_intact
+from tasks.running.progress import say
+from tasks.stages.evaluate import Evaluate
+from tasks.stages.stage import Stage
+from tasks.stages.train_depth import TrainDepth
 
 
 class RunDataset(Stage):
@@ -40,7 +40,7 @@ class RunDataset(Stage):
         return int(bool(self.spawn(Evaluate).remaining()) or not is_intact(self.artifacts()[0]))
 
     def work(self, advance: Callable[[], None]) -> None:
-        from pipeline.report import render_report
+        from pipeline.reports.report import render_report
 
         write_text(self.artifacts()[0], render_report(self.results, self.job))
         advance()
@@ -52,12 +52,12 @@ def _announce(task: luigi.Task) -> None:
         print(task.scores_file.read_text(), end="")
         print(task.head_file, flush=True)
     elif isinstance(task, ReproducePaper):
-        from pipeline.console import print_paper_tables
+        from pipeline.reports.console import print_paper_tables
 
         print_paper_tables(json.loads((task.results / "tables.json").read_bytes()))
         print(task.results, flush=True)
     elif isinstance(task, RunDataset | Evaluate) and task.is_root:
-        from pipeline.console import print_results
+        from pipeline.reports.console import print_results
 
         print_results(json.loads((task.results / "results.json").read_bytes()))
         print(task.results, flush=True)

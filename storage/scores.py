@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from configs.errors import Depth2ActionError, some
-from storage.media import stem
+from storage.media.files import stem
 from storage.tables import PATH_COLUMNS, read_table, simplified
 
 type Row = tuple[int, list[str]]  # its line, and its cells

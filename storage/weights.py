@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from configs.errors import Depth2ActionError
-from storage.atomic import read_json, write_json
-from storage.keys import content_digests, derive_key
+from storage.cache.atomic import read_json, write_json
+from storage.cache.keys import content_digests, derive_key
 
 _CONFIGS = ("config.json", "preprocessor_config.json", "model.safetensors.index.json")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from configs.settings import TRAJECTORIES, Settings, Stream
-from models.maps import evenly_spaced, evenly_spaced_runs
+from models.maps.shading import evenly_spaced, evenly_spaced_runs
 from tasks.networks import NETWORKS, NetworkEntry, find_network
 from tasks.sources import SOURCES, Source
 

@@ -43,44 +43,44 @@ class NetworkEntry:
 
 
 def _load_vgg16(folder: Path) -> nn.Module:
-    from models.networks.vgg import load_vgg16
+    from models.backbones.vgg import load_vgg16
 
     return load_vgg16(folder)
 
 
 def _load_resnet18(folder: Path) -> nn.Module:
-    from models.networks.resnet import load_resnet18
+    from models.backbones.resnet import load_resnet18
 
     return load_resnet18(folder)
 
 
 def _load_early_resnet18(folder: Path) -> nn.Module:
-    from models.networks.resnet import EarlyResnet18, load_resnet18
+    from models.backbones.resnet import EarlyResnet18, load_resnet18
 
     return EarlyResnet18(load_resnet18(folder))
 
 
 def _load_dinov2(folder: Path) -> nn.Module:
-    from models.networks.dinov2 import Dinov2Features, load_dinov2
+    from models.backbones.dinov2 import Dinov2Features, load_dinov2
 
     return Dinov2Features(load_dinov2(folder))
 
 
 def _load_c3d(file: Path) -> nn.Module:
-    from models.networks.c3d import load_sports1m
+    from models.backbones.c3d import load_sports1m
 
     return load_sports1m(file)
 
 
 def _load_inflated_c3d(folder: Path) -> nn.Module:
-    from models.networks.c3d import inflate
-    from models.networks.vgg import load_vgg16
+    from models.backbones.c3d import inflate
+    from models.backbones.vgg import load_vgg16
 
     return inflate(load_vgg16(folder))
 
 
 def _load_hog() -> nn.Module:
-    from models.networks.hog import Hog
+    from models.backbones.hog import Hog
 
     return Hog()
 

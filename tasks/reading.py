@@ -3,11 +3,11 @@
 from abc import abstractmethod
 
 from configs.errors import BadVideoError, Depth2ActionError
-from storage.keys import content_digests
-from storage.media import content_files
-from tasks.progress import say
-from tasks.step import LightStep
-from tasks.workspace import Video
+from storage.cache.keys import content_digests
+from storage.media.files import content_files
+from tasks.running.progress import say
+from tasks.steps.step import LightStep
+from tasks.steps.workspace import Video
 
 
 class ReadingStep(LightStep):

@@ -9,13 +9,13 @@ import numpy as np
 
 from configs import settings
 from configs.settings import Settings
-from models.maps import color_images, depth_images, flow_images, motion_images
-from storage.artifacts import count_rows, read_pieces
-from tasks.flow import FlowStep
-from tasks.frames import FramesStep
-from tasks.motion import MotionStep
-from tasks.normalize import NormalizeStep
-from tasks.step import Step
+from models.maps.shading import color_images, depth_images, flow_images, motion_images
+from storage.cache.artifacts import count_rows, read_pieces
+from tasks.steps.flow import FlowStep
+from tasks.steps.frames import FramesStep
+from tasks.steps.motion import MotionStep
+from tasks.steps.normalize import NormalizeStep
+from tasks.steps.step import Step
 
 
 class Shade(Protocol):
@@ -39,20 +39,20 @@ class Source:
         return count_rows(path, "seconds" if self.dataset == "jpeg" else self.dataset)
 
     def read(self, path: Path, rows: Sequence[int]) -> Iterable[np.ndarray]:
-        from storage.frames import read_frames
+        from models.maps.jpeg import read_frames
 
         is_jpeg = self.dataset == "jpeg"
         return read_frames(path, rows) if is_jpeg else read_pieces(path, self.dataset, rows)
 
 
 def _motion_pictures(depth: np.ndarray) -> np.ndarray:
-    from models.projections import motion_pictures
+    from models.maps.projections import motion_pictures
 
     return motion_pictures(depth)
 
 
 def _pose_pictures(depth: np.ndarray) -> np.ndarray:
-    from models.projections import pose_pictures
+    from models.maps.projections import pose_pictures
 
     return pose_pictures(depth)
 

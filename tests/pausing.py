@@ -14,7 +14,7 @@ from pathlib import Path
 
 from luigi.cmdline import luigi_run
 
-from storage.artifacts import _Sink
+from storage.cache.artifacts import _Sink
 
 pattern, files, writes = sys.argv[1:4]
 writes_left = get_context("fork").Value("i", int(writes))

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.backbones.dinov2 import PATCH, load_dinov2
 from models.depth.head import Head, Seen, conv, masked_mean
-from models.networks.dinov2 import PATCH, load_dinov2
 
 LAYERS = (3, 6, 9, 12)
 WIDTH = 384  # of each

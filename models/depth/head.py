@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from configs.settings import DepthTraining
+from models.backbones.vgg import load_convolutions
 from models.depth.estimator import Estimator
-from models.networks.vgg import load_convolutions
 
 type Seen = tuple[Tensor, ...]
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from configs.settings import PrnnInput
 from models.halves import widen
-from models.maps import evenly_spaced
-from models.person import Figure, find_figure, has_background
-from models.projections import project_about
+from models.maps.person import Figure, find_figure, has_background
+from models.maps.projections import project_about
+from models.maps.shading import evenly_spaced
 
 _REACH = 0.2  # the depth that adds 1 to the brightness of a cropped person, in the region's sides
 _BEHIND = 0.5  # reaches from the middle brightness back to the body, which leaves room for hands

@@ -18,7 +18,7 @@ from storage.datasets.msr_action3d import read_msr_action3d
 from storage.datasets.sbu import read_sbu
 from storage.datasets.ucf101 import read_ucf101
 from storage.datasets.utd_mhad import read_utd_mhad
-from storage.media import is_one_video, is_recording, joints_beside, stem
+from storage.media.files import is_one_video, is_recording, joints_beside, stem
 
 
 @dataclass(frozen=True)

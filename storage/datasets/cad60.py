@@ -4,7 +4,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from storage.datasets.dataset import Clip, Dataset, leave_out, read_lines
-from storage.media import walk_files
+from storage.media.files import walk_files
 
 _INSTRUCTIONS = """\
 Download CAD-60's four people and unpack them there, to get data1/activityLabel.txt, and for each

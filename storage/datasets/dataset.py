@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from configs.errors import Depth2ActionError
-from storage.media import find_videos, stem
+from storage.media.files import find_videos, stem
 from storage.tables import read_text
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError, some
 from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
-from storage.media import (
+from storage.media.files import (
     ARRAY_SUFFIXES,
     VIDEO_SUFFIXES,
     find_arrays,

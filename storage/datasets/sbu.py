@@ -5,7 +5,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from storage.datasets.dataset import Clip, Dataset, leave_out
-from storage.media import walk_files
+from storage.media.files import walk_files
 
 _INSTRUCTIONS = """\
 Download the clean version of SBU Kinect Interaction and unpack its 21 archives there, to get

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from storage.datasets.dataset import Clip, Dataset, leave_out
-from storage.media import walk_files
+from storage.media.files import walk_files
 
 _NAME = re.compile(r"(a(\d+)_s(\d+)_[et]\d+)_(.+)")
 

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 
 from benchmarks import baseline
-from models.encoding import unit
+from models.encoders.vlad import unit
 from pipeline import read_video
 from tests.support import Project, finish, write_video
 

@@ -6,10 +6,10 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from configs.errors import Depth2ActionError
-from models.networks.c3d import inflate, load_sports1m
-from models.networks.extractor import activations
-from models.networks.vgg import load_vgg16
-from models.networks.winograd import WinogradConv3d, use_winograd
+from models.backbones.c3d import inflate, load_sports1m
+from models.backbones.extractor import activations
+from models.backbones.vgg import load_vgg16
+from models.backbones.winograd import WinogradConv3d, use_winograd
 from tasks.networks import VGG16
 
 WIDTHS = (3, 64, 128, 256, 256, 512, 512, 512, 512)

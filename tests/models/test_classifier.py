@@ -6,18 +6,24 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
 from configs.settings import Svm
-from models.classifier import RULES, Problem, train_classifier
-from models.encoding import unit
-from models.folds import assign_folds, join_groups
-from models.fusion import fit_mixture, fit_sharpness, fit_stream_weights, fuse_streams, softmax
-from models.metrics import (
+from models.classifiers.classifier import RULES, Problem, train_classifier
+from models.classifiers.folds import assign_folds, join_groups
+from models.classifiers.fusion import (
+    fit_mixture,
+    fit_sharpness,
+    fit_stream_weights,
+    fuse_streams,
+    softmax,
+)
+from models.classifiers.metrics import (
     confusion_matrix,
     depth_errors,
     mean_class_accuracy,
     paired_interval,
     wilson_interval,
 )
-from models.svm import combine, gram_matrix, solve_least_squares, solve_svm
+from models.classifiers.svm import combine, gram_matrix, solve_least_squares, solve_svm
+from models.encoders.vlad import unit
 
 
 def blobs(rng, classes, count, size, signal=0.5):
@@ -46,7 +52,9 @@ def test_the_span_gives_the_same_svm_as_the_full_features(classes, size, seed):
 def test_screening_never_changes_the_svm(monkeypatch, guess):
     features, labels = blobs(np.random.default_rng(0), 12, 500, 60, signal=0.7)
     if guess:
-        monkeypatch.setattr("models.svm._guess_margins", lambda _, signs, c: 0 * signs + guess)
+        monkeypatch.setattr(
+            "models.classifiers.svm._guess_margins", lambda _, signs, c: 0 * signs + guess
+        )
     coefficients = solve_svm(gram_matrix(features), labels, 12, 10)
     expected = LinearSVC(C=10, tol=1e-8, max_iter=10**5).fit(features, labels)
     scores = features @ combine(features, coefficients) + coefficients.sum(0)

@@ -12,12 +12,12 @@ from models.depth.estimator import bounded_depth
 from models.depth.people import cut_out, find_people, paste_person
 from models.depth.pretrained import load_pretrained
 from models.images import resize
-from models.motion import mdmm
-from models.stdn import stdn
+from models.maps.motion import mdmm
+from models.maps.stdn import stdn
 from pipeline import estimate_depth, read_video
-from tasks.depth import DepthStep
-from tasks.estimators import shipped_head
-from tasks.workspace import Workspace
+from tasks.steps.depth import DepthStep
+from tasks.steps.estimators import shipped_head
+from tasks.steps.workspace import Workspace
 from tests.support import moving_shape
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from configs import settings
-from models.encoding import fit_codebook, latent_concepts
+from models.encoders.vlad import fit_codebook, latent_concepts
 
 
 def test_the_pyramid_equals_adaptive_max_pooling():

@@ -5,7 +5,7 @@ from configs.errors import Depth2ActionError
 from configs.loading import load_settings
 from models.gpus import gpu_problem, without_tf32
 from models.runtime import Batcher, choose_runtime
-from tasks.workspace import Workspace
+from tasks.steps.workspace import Workspace
 
 
 @pytest.fixture

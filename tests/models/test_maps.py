@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from models.halves import to_half, widen
-from models.maps import depth_images, evenly_spaced, evenly_spaced_runs, motion_images
-from models.motion import differences, mdmm
-from models.stdn import stdn
+from models.maps.motion import differences, mdmm
+from models.maps.shading import depth_images, evenly_spaced, evenly_spaced_runs, motion_images
+from models.maps.stdn import stdn
 
 
 def random_depth(seed):

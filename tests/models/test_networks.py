@@ -4,11 +4,11 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from models.networks.dinov2 import load_dinov2
-from models.networks.extractor import activations, stretch
-from models.networks.resnet import load_resnet18
-from models.networks.vgg import load_vgg16
-from models.networks.winograd import WinogradConv
+from models.backbones.dinov2 import load_dinov2
+from models.backbones.extractor import activations, stretch
+from models.backbones.resnet import load_resnet18
+from models.backbones.vgg import load_vgg16
+from models.backbones.winograd import WinogradConv
 from models.runtime import Batcher, choose_runtime
 from tasks.networks import DINOV2, RESNET18, VGG16
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from models.encoding import Layout, unit
-from models.networks.hog import Hog
-from models.person import without_background
-from models.projections import motion_pictures, pose_pictures, project
+from models.backbones.hog import Hog
+from models.encoders.vlad import Layout, unit
+from models.maps.person import without_background
+from models.maps.projections import motion_pictures, pose_pictures, project
 from tests.sensor_support import SHAPE, recording
 
 

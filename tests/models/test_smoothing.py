@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from models.motion import mdmm
-from models.smoothing import average_along_flow, average_in_time, stretch_each
-from models.stdn import stdn
+from models.maps.motion import mdmm
+from models.maps.smoothing import average_along_flow, average_in_time, stretch_each
+from models.maps.stdn import stdn
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from models.fisher import FisherCodebook, fit_mixture_model, with_places
-from models.trajectories import WIDTHS, sample_tracks, track
+from models.encoders.fisher import FisherCodebook, fit_mixture_model, with_places
+from models.maps.trajectories import WIDTHS, sample_tracks, track
 
 
 def texture(seed, shape):

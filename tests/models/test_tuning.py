@@ -8,11 +8,11 @@ from torch.nn import functional
 
 from configs.errors import Depth2ActionError
 from configs.settings import Schedule
-from models.networks.extractor import activations, adapt_to_flow
+from models.backbones.extractor import activations, adapt_to_flow
 from models.runtime import choose_runtime
-from models.tuning.crops import TEN_CROPS, random_crop
-from models.tuning.descent import Descent
-from models.tuning.network import Classifying
+from models.training.crops import TEN_CROPS, random_crop
+from models.training.network import Classifying
+from models.training.trainer import Descent
 
 SCHEDULE = Schedule(learning_rate=0.01, steps=4, decay_every=2, batch_size=6, dropout=(0, 0))
 CPU = choose_runtime("cpu", "fp32", cores=1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline import Recognizer
-from storage.artifacts import read_arrays, read_attributes
+from storage.cache.artifacts import read_arrays, read_attributes
 from tests.sensor_support import TINY_PRNN, make_recordings
 from tests.support import Project, results_folder, results_of, scores_of
 

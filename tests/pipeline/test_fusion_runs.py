@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
-from models.smoothing import average_along_flow
+from models.maps.smoothing import average_along_flow
 from pipeline import Recognizer
-from storage.artifacts import read_arrays
+from storage.cache.artifacts import read_arrays
 from tests.support import (
     Project,
     make_dataset,

@@ -68,6 +68,6 @@ def test_what_is_no_model_says_so(reference, tmp_path):
 
 
 def test_a_model_is_refused_by_code_that_computes_other_features(reference, monkeypatch):
-    monkeypatch.setattr("tasks.motion.MotionStep.version", 99)
+    monkeypatch.setattr("tasks.steps.motion.MotionStep.version", 99)
     with pytest.raises(Depth2ActionError, match="computes differently"):
         Recognizer.load(results_folder(reference[1]))

@@ -9,7 +9,7 @@ import pytest
 
 from configs.errors import Depth2ActionError
 from pipeline import FineTune, Recognizer, RunDataset
-from storage.artifacts import read_arrays, read_attributes
+from storage.cache.artifacts import read_arrays, read_attributes
 from tests.support import (
     TINY,
     Project,

@@ -6,8 +6,8 @@ import h5py
 import numpy as np
 
 from pipeline import Recognizer
-from storage.artifacts import read_arrays
-from tasks.estimators import shipped_head
+from storage.cache.artifacts import read_arrays
+from tasks.steps.estimators import shipped_head
 from tests.support import moving_shape, write_video
 
 DINOV2 = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"

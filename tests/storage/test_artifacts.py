@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
-from storage import artifacts, keys
-from storage.atomic import atomic_path, leftovers
+from storage.cache import artifacts, keys
+from storage.cache.atomic import atomic_path, leftovers
 from storage.tables import to_csv
 
 MAPS = np.random.default_rng(0).random((10, 30, 40)).astype(np.float16)
@@ -67,7 +67,7 @@ def test_a_later_format_is_refused(artifact):
 
 def test_leftovers_are_those_of_dead_or_long_idle_writers(tmp_path):
     code = (
-        "import os, pathlib, sys; from storage.atomic import atomic_path\n"
+        "import os, pathlib, sys; from storage.cache.atomic import atomic_path\n"
         "with atomic_path(pathlib.Path(sys.argv[1])) as path: path.touch(); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "dead.h5"], check=True)

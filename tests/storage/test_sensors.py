@@ -10,7 +10,7 @@ from scipy.io import savemat
 from configs.errors import Depth2ActionError
 from pipeline import read_recording
 from storage.datasets import is_from_sensor, read_dataset
-from storage.skeletons import read_skeleton
+from storage.media.skeletons import read_skeleton
 from tests.sensor_support import recording
 
 DEPTH, JOINTS = recording(0, "raise")

@@ -6,7 +6,7 @@ import pytest
 
 from configs.errors import BadVideoError
 from configs.settings import Frames
-from storage.video import decode
+from storage.media.video import decode
 from tests.support import CODECS, moving_shape, write_video
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 import pytest
 
-from storage.artifacts import is_sound
-from tasks.hardware import available_cores, claim_share
+from storage.cache.artifacts import is_sound
+from tasks.cluster.hardware import available_cores, claim_share
 from tests.support import BIN, finish, python_path, results_folder, scores_of, wait_for
 
 SLURM = "slurm.enabled=true run.device=cpu " + " ".join(

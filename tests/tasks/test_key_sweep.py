@@ -6,8 +6,8 @@ import pytest
 
 from configs.settings import Settings
 from pipeline import RunDataset
-from pipeline.comparison import flatten
-from storage.artifacts import read_arrays
+from pipeline.cli.compare import flatten
+from storage.cache.artifacts import read_arrays
 from tests.sensor_support import TINY_PRNN, make_recordings
 from tests.support import TINY, moving_shape, write_video
 

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from pipeline import RunDataset
-from tasks.estimators import shipped_head
+from tasks.steps.estimators import shipped_head
 from tests.support import TINY, VIDEO_STAGES, moving_shape, results_folder, scores_of, write_video
 
 FITS = ("codebooks", "encodings", "svms")

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
-from tasks.parallel import on_cores
+from tasks.cluster.parallel import on_cores
 from tests.support import wait_for
 
 
@@ -39,7 +39,7 @@ def test_a_killed_helper_is_an_error_and_not_a_hang():
 
 
 def test_helpers_end_with_a_killed_caller():
-    script = "import time; from tasks.parallel import *; list(on_cores(time.sleep, [1000] * 2, 2))"
+    script = "import time; from tasks.cluster.parallel import *; list(on_cores(time.sleep, [1000] * 2, 2))"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as caller:
         wait_for(lambda: len(psutil.Process(caller.pid).children()) == 2)
         caller.kill()

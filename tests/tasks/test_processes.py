@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
-from tasks.processes import run_ranks
+from tasks.cluster.processes import run_ranks
 
 
 def add_up_and_then(end, device, rank, advance):

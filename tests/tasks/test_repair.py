@@ -10,7 +10,7 @@ import pytest
 
 from pipeline import Recognizer, RunDataset
 from pipeline.cli import main
-from storage.artifacts import is_sound, read_arrays
+from storage.cache.artifacts import is_sound, read_arrays
 from tests.support import TINY, Project, make_dataset
 
 LIGHT = (
@@ -68,7 +68,7 @@ def whole(tmp_path_factory):
     make_dataset(project.clips)
     (project.clips / "train/bar/empty.avi").touch()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("storage.keys._SETTLING_NS", 0)
+        patch.setattr("storage.cache.keys._SETTLING_NS", 0)
         return project, run(project)
 
 

@@ -3,8 +3,8 @@ import pytest
 from configs.errors import Depth2ActionError
 from configs.loading import load_settings
 from storage.datasets.dataset import Clip, Dataset, Split
-from tasks.splits import choose_protocol
-from tasks.workspace import Video
+from tasks.running.splits import choose_protocol
+from tasks.steps.workspace import Video
 
 
 def protocol(rows, overrides="", splits=()):

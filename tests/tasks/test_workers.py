@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from pipeline import ExtractFrames, RunDataset, TrainDepth
-from tasks.hardware import available_cores
+from tasks.cluster.hardware import available_cores
 from tests.support import TINY, finish, python_path, wait_for
 
 pytestmark = pytest.mark.luigi
@@ -51,7 +51,7 @@ args = ("run.log", "w")
 
 BLOCK = """
 import contextlib, os, pathlib, threading
-from tasks.frames import FramesStep
+from tasks.steps.frames import FramesStep
 
 def wait(step, videos):
     pathlib.Path(f"{os.getpid()}.began").touch()

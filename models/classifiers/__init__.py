@@ -1,0 +1,1 @@
+"""Linear SVMs, their calibration and fusion, and the measures of accuracy."""

@@ -1,0 +1,1 @@
+"""From frames and depth to the maps that the streams look at."""

@@ -1,0 +1,1 @@
+"""Fine-tuning of a backbone: its class layer, its crops and its update rule."""

@@ -1,0 +1,127 @@
+"""SGD with momentum, over parts of a batch and over processes. A resumed run equals a whole one."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import distributed, nn
+from torch.nn.functional import cross_entropy
+
+from configs.errors import Depth2ActionError
+from configs.settings import Schedule
+from models.backbones.winograd import use_winograd
+from models.runtime import Runtime
+from models.tensors import to_arrays, to_tensors
+from models.training.network import Classifying
+
+type Arrays = dict[str, np.ndarray]
+type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
+
+_MOMENTUM = 0.9
+_WEIGHT_DECAY = 0.0005
+_LAST_LAYER_FACTOR = 10  # on the learning rate of the one layer that starts from nothing
+_LONGEST_GRADIENT = 20
+
+
+def learning_rate(schedule: Schedule, step: int) -> float:
+    return schedule.learning_rate * 0.1 ** (step // schedule.decay_every)
+
+
+class Descent:
+    """If torch's process group is set up, every process in it must take the same steps."""
+
+    def __init__(
+        self, network: Classifying, schedule: Schedule, runtime: Runtime, seed: int
+    ) -> None:
+        self.network, self.schedule, self.runtime, self.seed = network, schedule, runtime, seed
+        network.freeze(schedule.frozen_layers)
+        network.to(runtime.device)
+        if runtime.device.type == "cpu" and runtime.precision == "fp32":
+            use_winograd(network)
+        self.weights = network.trainable()
+        groups = [
+            [w for n, w in self.weights.items() if n.startswith(p)] for p in ("trunk", "last")
+        ]
+        self.optimizer = torch.optim.SGD(
+            [{"params": group} for group in groups],
+            momentum=_MOMENTUM,
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
+        )
+        for weights in self.weights.values():  # else a first step that overflows leaves it unset
+            self.optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+        self.scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
+        self.shared: nn.parallel.DistributedDataParallel | None = None
+        self.rank, self.processes = 0, 1
+        if distributed.is_initialized():
+            self.shared = nn.parallel.DistributedDataParallel(network)
+            self.rank, self.processes = distributed.get_rank(), distributed.get_world_size()
+        # The rows of each batch that this process takes.
+        self.own_rows = np.array_split(np.arange(schedule.batch_size), self.processes)[self.rank]
+
+    def step(self, number: int, parts: Iterable[Batch], count: int) -> tuple[float, float]:
+        """From this process's `count` parts of a batch. Gives the batch's loss and accuracy."""
+        self.network.train()
+        self.optimizer.zero_grad()
+        device, model = self.runtime.device, self.shared or self.network
+        seed = int(np.random.default_rng([self.seed, number]).integers(2**62))
+        generator = torch.Generator(device).manual_seed(seed)
+        masks = self.network.draw_masks(self.schedule.batch_size, generator)[self.own_rows[0] :]
+        totals = torch.zeros(2, device=device)
+        for index, (inputs, labels) in enumerate(parts, start=1):
+            truth = torch.from_numpy(labels).to(device)
+            own_masks, masks = masks[: len(labels)], masks[len(labels) :]
+            with self.shared.no_sync() if self.shared and index < count else nullcontext():
+                with self.runtime.autocast():
+                    scores = model(torch.from_numpy(inputs).to(device).float(), own_masks).float()
+                loss = cross_entropy(scores, truth, reduction="sum") / self.schedule.batch_size
+                self.scaler.scale(loss * self.processes).backward()  # which DDP averages
+            right = (scores.argmax(dim=1) == truth).sum() / self.schedule.batch_size
+            totals += torch.stack([loss.detach(), right])
+        if self.shared:
+            distributed.all_reduce(totals)
+        mean_loss, accuracy = totals.tolist()
+        if not math.isfinite(mean_loss):
+            raise Depth2ActionError("Fine-tuning diverged. Lower the schedule's learning_rate.")
+
+        for group, factor in zip(self.optimizer.param_groups, (1, _LAST_LAYER_FACTOR), strict=True):
+            group["lr"] = factor * learning_rate(self.schedule, number)
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.weights.values(), _LONGEST_GRADIENT)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return mean_loss, accuracy
+
+    @torch.no_grad()
+    def validate(self, batches: Iterable[Batch]) -> tuple[float, float]:
+        """The loss and accuracy."""
+        self.network.eval()
+        found = []
+        for inputs, labels in batches:
+            with self.runtime.autocast():
+                scores = self.network(torch.from_numpy(inputs).to(self.runtime.device).float())
+            found.append((scores.float().cpu(), torch.from_numpy(labels)))
+        scores, truth = map(torch.cat, zip(*found, strict=True))
+        return float(cross_entropy(scores, truth)), float(
+            (scores.argmax(1) == truth).float().mean()
+        )
+
+    def state(self) -> dict[str, Arrays]:
+        return {
+            "weights": to_arrays(self.weights),
+            "momentum": to_arrays({name: self._momentum(name) for name in self.weights}),
+            "scaler": {name: np.array(value) for name, value in self.scaler.state_dict().items()},
+        }
+
+    def restore(self, state: Mapping[str, Arrays]) -> None:
+        self.network.overlay(state["weights"])
+        for name, momentum in to_tensors(state["momentum"]).items():
+            self._momentum(name).copy_(momentum)
+        if scaler := state.get("scaler"):
+            self.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+
+    def _momentum(self, name: str) -> torch.Tensor:
+        momentum: torch.Tensor = self.optimizer.state[self.weights[name]]["momentum_buffer"]
+        return momentum

@@ -1,1 +1,0 @@
-"""Fine-tuning a feature network on a dataset's own classes."""

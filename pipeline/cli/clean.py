@@ -1,0 +1,100 @@
+"""`depth2action clean`: free a run's stages, or the artifacts that its settings do not use."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from configs.errors import Depth2ActionError
+from pipeline.cli.status import furthest_stage
+from pipeline.paper.reproduce import ReproducePaper
+from pipeline.reports.console import print_table
+from storage.cache.artifacts import FORMAT, read_attributes
+from tasks.running.history import format_bytes
+from tasks.running.job import Flags, Job
+from tasks.running.preflight import STAGE_FOLDERS, find_leftovers
+from tasks.stages.stage import Stage
+from tasks.training import checkpoints
+
+_SKIPPED = "skipped"
+
+
+def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -> None:
+    goal, problem = furthest_stage(flags)
+    job, parts = goal.job, goal.walk(unfinished_only=False)
+    folders = {name: name for name in (*STAGE_FOLDERS, _SKIPPED)}
+    names = {p.task_family.lower(): p.folder for p in parts if p.folder in folders} | folders
+    if unknown := [stage for stage in stages if stage.lower() not in names]:
+        raise Depth2ActionError(f"No stage {unknown[0]!r} to clean. Valid: {', '.join(folders)}")
+    if superseded and problem:
+        raise Depth2ActionError(f"Can't tell which artifacts are in use: {problem}")
+    chosen = {names[stage.lower()] for stage in stages}
+
+    if superseded:
+        current = {path for part in parts + _of_tables(flags) for path in _files(part)}
+        doomed = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
+    else:
+        doomed = [path for part in parts if part.folder in chosen for path in _files(part)]
+    if _SKIPPED in chosen:
+        doomed += [job.workspace.skip_file(video) for video, _ in job.skipped() if video.file]
+    doomed = [path for path in dict.fromkeys(doomed + find_leftovers(job.root)) if path.is_file()]
+    if not doomed:
+        hint = "" if stages or superseded else " Choose with --stages or --superseded."
+        print(f"Nothing to delete.{hint}")
+        return
+
+    total = _show(job.root, doomed)
+    if not (yes or (sys.stdin.isatty() and input("Delete these? [y/N] ").lower() in ("y", "yes"))):
+        print("Nothing was deleted. Add --yes to delete these.")
+        return
+    for path in doomed:
+        path.unlink(missing_ok=True)
+    for folder in {path.parent for path in doomed}:
+        with suppress(OSError):  # it still holds something
+            folder.rmdir()
+    print(f"Freed {total}.")
+
+
+def _files(part: Stage) -> list[Path]:
+    return part.artifacts() + part.unfinished_files()
+
+
+def _of_tables(flags: Flags) -> list[Stage]:
+    """The parts of ReproducePaper, if it has been run with these flags."""
+    tables = ReproducePaper(**flags._asdict())
+    with suppress(Depth2ActionError):
+        return tables.walk(unfinished_only=False) if tables.results.exists() else []
+    return []
+
+
+def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path]:
+    """Artifacts of this dataset that lie where we wrote them, and that these settings don't use."""
+    own = {video.file for video in job.listed}
+    others = own - {video.file for video in job.videos}
+    for stage in stages & set(STAGE_FOLDERS):
+        folder = job.root / stage
+        for path in [*folder.rglob("*.h5"), *folder.glob(f"*{checkpoints.SUFFIX}")]:
+            if path in current or path.name in others or not path.is_file():
+                continue
+            try:
+                attributes = read_attributes(path)
+            except Depth2ActionError:
+                continue
+            stamp = attributes.get("format"), attributes.get("location")
+            if stamp == (FORMAT, path.relative_to(job.root).as_posix()) and (
+                path.name in own or attributes["dataset"] == job.workspace.dataset
+            ):
+                yield path
+
+
+def _show(root: Path, paths: list[Path]) -> str:
+    files: Counter[Path] = Counter(path.parent for path in paths)
+    sizes: Counter[Path] = Counter()
+    for path in paths:
+        sizes[path.parent] += path.stat().st_size
+    print(f"To delete under {root}:\n")
+    rows = [(f.relative_to(root), f"{files[f]:,}", format_bytes(sizes[f])) for f in sorted(files)]
+    print_table(["Folder", "Files", "Size"], rows)
+    print()
+    return format_bytes(sizes.total())

@@ -1,0 +1,1 @@
+"""Depth2Action's tables and figures, built on any dataset."""

@@ -1,0 +1,93 @@
+"""Fill the paper's tables with our own figures."""
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
+from models.classifiers.metrics import wilson_interval
+from pipeline.paper.tables import Row, Table
+from tasks.scoring.predictions import Opinions
+from tasks.scoring.results import is_right, paired_gain
+from tasks.stages.stage import Stage
+
+
+class Tabulator:
+    def __init__(self, task: Stage) -> None:
+        self.settings, self.numbers = task.job.settings, list(task.job.protocol.splits)
+        self.opinions = [Opinions(task, number) for number in self.numbers]
+
+    def fill(self, table: Table) -> dict[str, Any]:
+        videos = [split.videos for split in self.opinions]
+        tested = len({video for split in videos for video in split})
+        rights, rows = {row.name: self._rights(row) for row in table.rows}, []
+        for row in table.rows:
+            filled: dict[str, Any] = {
+                "name": row.name,
+                "paper": row.paper,
+                "notes": self._notes(row),
+            }
+            if own := rights[row.name]:
+                by_split = {str(n): each.mean() for n, each in zip(self.numbers, own, strict=True)}
+                mean = fmean(by_split.values())
+                filled |= {"accuracy": mean, "interval": wilson_interval(mean, tested)}
+                filled |= {"splits": by_split, "streams": row.streams}
+                if other := rights.get(row.over):
+                    filled["gain"] = paired_gain(
+                        videos, list(map(np.subtract, own, other, strict=True))
+                    )
+            rows.append(filled)
+        return {
+            "title": table.title,
+            "paper_columns": table.paper_columns,
+            "gain_title": table.gain_title,
+            "splits": list(map(str, self.numbers))
+            * (table.by_split and 1 < len(self.numbers) <= 5),
+            "rows": rows,
+            "notes": list(dict.fromkeys(note for row in table.rows for note in self._notes(row))),
+        }
+
+    def _has_run(self, row: Row) -> bool:
+        return self.settings.streams.keys() >= set(row.streams)
+
+    def _rights(self, row: Row) -> list[np.ndarray]:
+        """For each split, 1 for each video that the row gets right. Empty if it has no figure."""
+        rule = row.rule if self.settings.tables.tuned else row.if_frozen
+        if not rule or not self._has_run(row):
+            return []
+        return [is_right(split.fuse(row.streams, rule), split.truth) for split in self.opinions]
+
+    def _notes(self, row: Row) -> list[str]:
+        """How the row differs from the paper's."""
+        if not self._has_run(row):
+            return ["Left out, by tables.leave_out."]
+        settings = self.settings
+        networks = {settings.streams[name].network for name in row.streams} - {TRAJECTORIES}
+        notes = []
+        if networks and not settings.tables.tuned:
+            if not row.if_frozen:
+                return ["End-to-end classification needs tables.tuned=true."]
+            instead = " They feed an SVM (early fusion), where the paper's classify end to end."
+            notes.append(
+                "Frozen networks, where the paper's were fine-tuned."
+                + instead * (row.rule != row.if_frozen)
+            )
+        elif networks and settings.tuning.start_from:
+            notes.append("Fine-tuned briefly, from the networks of another dataset.")
+        elif networks and (changed := _changed_schedules(settings)):
+            notes.append(f"Not the paper's schedule: {changed}.")
+        if "c3d-vgg16" in networks:
+            notes.append("C3D from VGG-16's inflated filters, where the paper's is from Sports-1M.")
+        if other := networks - {"vgg16", "c3d", "c3d-vgg16"}:
+            notes.append(f"{other.pop()} in place of VGG-16.")
+        return notes
+
+
+def _changed_schedules(settings: Settings) -> str:
+    published = Tuning()
+    return ", ".join(
+        f"tuning.{name} is changed, to {schedule.steps:,} steps of {schedule.batch_size}"
+        for name, schedule in settings.tuning
+        if isinstance(schedule, Schedule) and schedule != getattr(published, name)
+    )

@@ -1,0 +1,1 @@
+"""What a run shows: its report, charts, pictures and tables."""

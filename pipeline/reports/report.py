@@ -1,0 +1,99 @@
+"""`report.html`: a run's results as one page that needs no network and no scripts."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from configs.errors import DamagedArtifactError
+from models.maps.motion import mdmm
+from models.maps.shading import depth_images, evenly_spaced, motion_images
+from pipeline.cli.compare import flatten
+from pipeline.reports import pictures
+from pipeline.reports.console import accuracy_table
+from pipeline.reports.pages import embedded, render
+from storage.cache.artifacts import count_rows, read_arrays, read_pieces
+from tasks.running.job import Job
+from tasks.steps.depth import depth_step
+from tasks.steps.workspace import Video
+
+_MISTAKES = 12
+_MOMENTS = 15
+
+
+@dataclass(frozen=True)
+class Mistake:
+    video: Video
+    split: int
+    predicted: str
+    probability: float
+    true_probability: float
+
+
+def render_report(folder: Path, job: Job) -> str:
+    results = json.loads((folder / "results.json").read_bytes())
+    mistakes = _worst_mistakes(folder / "scores.h5", results["classes"], job)
+    return render(
+        "report.html",
+        results=results,
+        table=accuracy_table(results),
+        charts=[(split, _charts(split)) for split in results["splits"] if "training" in split],
+        per_class=_per_class(results["classes"], np.array(results["confusion"])),
+        mistakes=[(m, _thumbnails(job, m.video)) for m in mistakes],
+        settings=list(flatten(results["settings"])),
+    )
+
+
+def _per_class(classes: list[str], confusion: np.ndarray) -> list[tuple[float, str, int, str]]:
+    """Worst first: each tested class's accuracy, name, test count and commonest wrong answer."""
+    wrong = confusion - np.diag(confusion.diagonal())
+    return sorted(
+        (row[i] / row.sum(), name, row.sum(), classes[wrong[i].argmax()] * bool(wrong[i].any()))
+        for i, (name, row) in enumerate(zip(classes, confusion, strict=True))
+        if row.any()
+    )
+
+
+def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]:
+    """The wrong answers that were given with the most confidence, a video once."""
+    by_name = {video.name: video for video in job.videos}
+    mistakes = []
+    for number in job.protocol.splits:
+        split = read_arrays(scores, group=f"split{number}")
+        rows = zip(split["videos"], split["labels"], split["probabilities"], strict=True)
+        mistakes += [
+            Mistake(by_name[name], number, classes[p.argmax()], p.max(), p[label])
+            for name, label, p in rows
+            if p.argmax() != label
+        ]
+    worst: dict[Video, Mistake] = {}
+    for mistake in sorted(mistakes, key=lambda m: m.true_probability - m.probability):
+        worst.setdefault(mistake.video, mistake)
+    return list(worst.values())[:_MISTAKES]
+
+
+def _thumbnails(job: Job, video: Video) -> list[str | None]:
+    """The middle depth map, and the whole video's motion. Deleted maps are not computed again."""
+    if not job.settings.uses_depth:
+        return []
+    path = depth_step(job.workspace).path(video)
+    try:
+        rows = evenly_spaced(range(count_rows(path, "depth")), _MOMENTS)
+        depth = np.stack(list(read_pieces(path, "depth", rows)))
+    except DamagedArtifactError:
+        return [None, None]
+    stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
+    middles = (pictures.colorize(images[len(images) // 2]) for images in stacks)
+    return [embedded(pictures.encode(picture, ".jpg")) for picture in middles]
+
+
+def _charts(split: dict[str, Any]) -> dict[str, str]:
+    """By what each shows."""
+    from pipeline.reports import charts
+
+    figures = {"loss and accuracy in training": charts.training_curves(split["training"])}
+    if "confidence" in split:
+        figures["confidence over time"] = charts.mean_confidence(split["confidence"])
+    return {about: embedded(charts.encode(figure, ".png")) for about, figure in figures.items()}

@@ -1,0 +1,1 @@
+"""The files of a work folder: their keys, their format and their integrity."""

@@ -1,0 +1,238 @@
+"""HDF5 artifacts: plain, checksummed, written atomically, and read a chunk at a time."""
+
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from configs.errors import DamagedArtifactError, Depth2ActionError
+from storage.cache.atomic import atomic_path
+
+if TYPE_CHECKING:  # `--help`, `status` and a finished rerun open no artifact
+    import h5py
+
+FORMAT = "depth2action"
+FORMAT_VERSION = 1
+_DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its own
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+class _Sink(io.FileIO):
+    """A file that keeps a write error from HDF5, which cannot close a file after one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        view = memoryview(data).cast("B")
+        written = 0
+        with self._holding_back():
+            while written < len(view):
+                written += super().write(view[written:])
+        return len(view)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._holding_back():
+            return super().truncate(size)
+        return 0
+
+    def raise_any_error(self) -> None:
+        if self.error:
+            raise self.error
+
+    @contextmanager
+    def _holding_back(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = OSError(error.errno, error.strerror, os.path.dirname(str(self.name)))
+
+
+def _deflate(row: np.ndarray) -> bytes:
+    """What HDF5's shuffle and gzip filters would store, several times sooner."""
+    from isal import isal_zlib
+
+    planes = row.ravel().view(np.uint8).reshape(-1, row.itemsize).T
+    return isal_zlib.compress(np.ascontiguousarray(planes).data, 1)
+
+
+class Writer:
+    def __init__(self, file: h5py.File, sink: _Sink) -> None:
+        self._file = file
+        self._sink = sink
+        self._datasets: dict[str, h5py.Dataset] = {}
+
+    def annotate(self, **attributes: object) -> None:
+        """Set attributes. Those that are not a number or a string are stored as JSON."""
+        for name, value in attributes.items():
+            plain = isinstance(value, str | int | float)
+            self._file.attrs[name] = value if plain else json.dumps(value, sort_keys=True)
+
+    def append(self, name: str, rows: np.ndarray, *, plain_rows: int = 0) -> None:
+        """Add `rows` along the first axis of the dataset `name`, creating it at first.
+
+        Each row is compressed by itself, or else `plain_rows` make a chunk that is not.
+        """
+        if name not in self._datasets:
+            row_shape = rows.shape[1:]
+            self._datasets[name] = self._file.create_dataset(
+                name,
+                shape=(0, *row_shape),
+                maxshape=(None, *row_shape),
+                chunks=(plain_rows or 1, *row_shape),
+                dtype=rows.dtype,
+                **({"fletcher32": True} if plain_rows else _DEFLATED),
+            )
+        dataset = self._datasets[name]
+        start, *row_shape = dataset.id.shape
+        dataset.id.set_extent((start + len(rows), *row_shape))
+        if rows.shape[1:] != tuple(row_shape) or rows.dtype != dataset.dtype:
+            raise ValueError(f"{name} can't take rows of {rows.dtype} {rows.shape[1:]}")
+        if plain_rows:
+            dataset[start:] = rows
+        else:
+            for index, row in enumerate(rows, start):
+                dataset.id.write_direct_chunk((index, *(0 for _ in row_shape)), _deflate(row))
+        self._sink.raise_any_error()
+
+    def put(self, arrays: Mapping[str, np.ndarray | float], prefix: str = "") -> None:
+        """Store whole arrays and numbers."""
+        import h5py
+
+        for name, value in arrays.items():
+            array = np.asarray(value)
+            if array.dtype.kind == "U":
+                array = np.char.encode(array, "utf-8")
+                array = array.view(h5py.string_dtype(length=array.itemsize))
+            if array.ndim:
+                self._file.create_dataset(prefix + name, data=array, fletcher32=bool(array.size))
+            else:  # One number can't take a filter, so it goes in the header, which has a checksum.
+                compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+                compact.set_layout(h5py.h5d.COMPACT)
+                group_name, _, own_name = (prefix + name).rpartition("/")
+                group = self._file.require_group(group_name or "/")
+                kind, space = h5py.h5t.py_create(array.dtype), h5py.h5s.create(h5py.h5s.SCALAR)
+                dataset = h5py.h5d.create(group.id, own_name.encode(), kind, space, compact)
+                dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, array)
+
+
+@contextmanager
+def create(path: Path, **attributes: object) -> Iterator[Writer]:
+    """Write an artifact. It exists under `path` only once the block has ended without error."""
+    import h5py
+
+    with atomic_path(path) as temporary, _Sink(temporary, "w+") as sink:
+        try:
+            # The 1.10 layout is the oldest with checksums on all its metadata.
+            with h5py.File(sink, "w", libver=("v110", "v110"), rdcc_nbytes=2**18) as file:
+                writer = Writer(file, sink)
+                writer.annotate(format=FORMAT, format_version=FORMAT_VERSION, **attributes)
+                yield writer
+        finally:
+            sink.raise_any_error()
+
+
+def finished_size(path: str | Path) -> int:
+    """A file's size, or 0 if it is missing or is HDF5 shorter than its header says. Very quick."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            header, size = file.read(36), os.fstat(file.fileno()).st_size
+    except FileNotFoundError:
+        return 0
+    is_whole = header[:8] == _SIGNATURE and int.from_bytes(header[28:], "little") <= size
+    return size if is_whole or not str(path).endswith(".h5") else 0
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[h5py.File]:
+    import h5py
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+                raise Depth2ActionError(
+                    f"{path} has format version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade depth2action."
+                )
+            yield file
+    except (OSError, KeyError, RuntimeError) as error:
+        machine_fault = getattr(error, "errno", None) or "alloc" in str(error)
+        if machine_fault and not isinstance(error, FileNotFoundError):
+            raise
+        raise DamagedArtifactError(path) from error
+
+
+def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    import h5py
+
+    names: list[str] = []
+    group.visit(names.append)
+    return {name: group[name] for name in names if isinstance(group[name], h5py.Dataset)}
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    with _reading(path) as file:
+        return {k: v.item() if isinstance(v, np.generic) else v for k, v in file.attrs.items()}
+
+
+def read_layout(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """The shape and type of every dataset."""
+    with _reading(path) as file:
+        return {name: (data.shape, data.dtype) for name, data in _datasets(file).items()}
+
+
+def read_arrays(path: Path, *names: str, group: str = "/") -> dict[str, np.ndarray]:
+    """The named datasets of `group`, whole, or all of them."""
+    with _reading(path) as file:
+        found = {name: file[group][name] for name in names} or _datasets(file[group])
+        arrays = {name: np.asarray(data[()]) for name, data in found.items()}
+    return {k: np.char.decode(v, "utf-8") if v.dtype.kind == "S" else v for k, v in arrays.items()}
+
+
+def read_group(path: Path, group: str) -> dict[str, np.ndarray]:
+    """All its datasets. A group that was given none is not in the file."""
+    with _reading(path) as file:
+        is_there = group in file
+    return read_arrays(path, group=group) if is_there else {}
+
+
+def read_pieces(path: Path, name: str, pieces: Iterable[int | slice]) -> Iterator[np.ndarray]:
+    """Rows or runs of rows of one dataset, one after another."""
+    with _reading(path) as file:
+        dataset = file[name]
+        for piece in pieces:
+            yield dataset[piece]
+
+
+def read_random_rows(path: Path, name: str, most: int, rng: np.random.Generator) -> np.ndarray:
+    with _reading(path) as file:
+        dataset = file[name]
+        return np.stack([dataset[row] for row in rng.permutation(len(dataset))[:most]])
+
+
+def count_rows(path: Path, name: str) -> int:
+    with _reading(path) as file:
+        return len(file[name])
+
+
+def read_chunks(path: Path, name: str, rows: int, *, overlap: int = 0) -> Iterator[np.ndarray]:
+    """A dataset in runs of `rows`, each followed by the first `overlap` rows of the next."""
+    starts = range(0, max(count_rows(path, name) - overlap, 1), rows)
+    return read_pieces(path, name, (slice(start, start + rows + overlap) for start in starts))
+
+
+def is_sound(path: Path) -> bool:
+    """Whether every checksum in an artifact holds. Reads the whole file."""
+    try:
+        read_attributes(path)
+        for name, (shape, _) in read_layout(path).items():
+            if shape:
+                for _ in read_chunks(path, name, max(2**22 // int(np.prod(shape[1:])), 1)):
+                    pass
+    except DamagedArtifactError:
+        return False
+    return True

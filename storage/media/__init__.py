@@ -1,0 +1,1 @@
+"""The readers of users' videos, recordings and skeletons."""

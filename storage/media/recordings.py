@@ -1,0 +1,117 @@
+"""Depth-sensor recordings: arrays, MSR's .bin files and folders of images."""
+
+import os
+import re
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from configs.errors import BadVideoError
+from storage.media.files import depth_files
+from storage.media.video import Header, read_image, within_limits
+
+_NO_READING = 65535  # how some 16-bit cameras say so; the others say 0
+
+
+def recording_header(path: str, fps: float) -> Header:
+    """Raises BadVideoError if it is no recording, or is past a limit."""
+    return _open(path, fps)[0]
+
+
+def read_recording(path: str, fps: float, short_side: int) -> Iterator[np.ndarray]:
+    """Yield each frame as `clean_depth` leaves it."""
+    _, frames = _open(path, fps)
+    is_blank, kinds = True, set()
+    for number, frame in enumerate(frames, start=1):
+        kinds.add((frame.shape, frame.dtype))
+        if len(kinds) > 1:
+            raise BadVideoError(f"frame {number} is not the size and bit depth of the first")
+        depth = clean_depth(frame, short_side)
+        is_blank = is_blank and not depth.any()
+        yield depth
+    if is_blank:
+        raise BadVideoError(f"it has no depth above 0 and below {_NO_READING:,}")
+
+
+def clean_depth(frame: np.ndarray, short_side: int) -> np.ndarray:
+    """float32 in the sensor's own unit, with 0 for no reading, and no larger than `short_side`."""
+    if (scale := short_side / min(frame.shape)) < 1:  # averaging would mix in the zeros
+        counts = (max(round(side * scale), 1) for side in frame.shape)
+        pairs = zip(frame.shape, counts, strict=True)
+        frame = frame[np.ix_(*((2 * np.arange(n) + 1) * side // (2 * n) for side, n in pairs))]
+    valid = (frame > 0) & (frame < np.float32(_NO_READING))
+    return np.where(valid, frame, 0).astype(np.float32)
+
+
+def _open(path: str, fps: float) -> tuple[Header, Iterator[np.ndarray]]:
+    if os.path.isdir(path):
+        files = depth_files(path)
+        header = Header(len(files), fps, *_read_depth_image(files[0]).shape)
+        return within_limits(header), map(_read_depth_image, files)
+    array = _read_array(path)
+    return within_limits(Header(len(array), fps, *array.shape[1:])), iter(array)
+
+
+def _read_depth_image(path: str) -> np.ndarray:
+    image = read_image(path, cv2.IMREAD_UNCHANGED)
+    if image.ndim == 2:
+        return image
+    name = os.path.basename(path)
+    is_sbu = re.fullmatch(r"depth_\d{6}\.png", name)  # only its first channel is known to be depth
+    if not is_sbu and (image[..., 0] != image[..., 1]).any():
+        raise BadVideoError(f"{name} is a colour picture, not depth")
+    return image[..., 0]
+
+
+def _read_array(path: str) -> np.ndarray:
+    """(frames, height, width). Only a .mat file is read into memory."""
+    suffix = os.path.splitext(path)[1].lower()
+    if not os.path.getsize(path):
+        raise BadVideoError("the file is empty")
+    if suffix == ".bin":
+        return _read_bin(path)
+    if suffix == ".mat":
+        array = read_matlab(path)
+    elif suffix == ".npy":
+        array = read_numpy(path)
+    else:
+        raise BadVideoError("not a depth recording: those are .npy, .mat, .bin or a folder of PNGs")
+    array = array[..., 0] if array.ndim == 4 and array.shape[3] == 1 else array
+    if array.ndim != 3 or not array.size:
+        raise BadVideoError(f"its shape is {array.shape}, and must be (frames, height, width)")
+    return array
+
+
+def _read_bin(path: str) -> np.ndarray:
+    head = np.fromfile(path, "<i4", 3).tolist()
+    frames, width, height = head if len(head) == 3 else (0, 0, 0)
+    if min(frames, width, height) < 1 or os.path.getsize(path) != 12 + 4 * frames * width * height:
+        raise BadVideoError("cut short, or not in the .bin format of MSR Action3D")
+    return np.memmap(path, "<i4", "r", 12, (frames, height, width))
+
+
+def read_numpy(path: str) -> np.ndarray:
+    try:
+        array: np.ndarray = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise BadVideoError(f"cut short, or not a plain NumPy array: {error}") from None
+    if array.dtype.kind not in "iuf":
+        raise BadVideoError(f"it holds {array.dtype}, not real numbers")
+    return array
+
+
+def read_matlab(path: str) -> np.ndarray:
+    """The file's one three-dimensional array, with its last axis, which is time, put first."""
+    from scipy.io import loadmat
+
+    try:
+        variables = loadmat(path).values()
+    except Exception as error:  # SciPy's reader raises many unrelated types
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise BadVideoError(f"cut short, or not a MATLAB file saved with -v7: {error}") from None
+    arrays = [v for v in variables if np.ndim(v) == 3 and v.dtype.kind in "iuf"]
+    if len(arrays) != 1:
+        raise BadVideoError(f"it must hold one array of three dimensions, and has {len(arrays)}")
+    return np.asarray(arrays[0]).transpose(2, 0, 1)

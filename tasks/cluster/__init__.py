@@ -1,0 +1,1 @@
+"""Cores, GPUs, worker processes and Slurm."""

@@ -1,0 +1,1 @@
+"""The fitted model, which evaluation and prediction share, and its file."""

@@ -1,0 +1,1 @@
+"""A run's videos, splits and cache, with its checks, progress and history."""

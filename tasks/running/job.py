@@ -1,0 +1,181 @@
+"""What the flags that all commands share add up to: settings, videos, splits and shards."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from configs.errors import BadVideoError, Depth2ActionError, some, with_reasons
+from configs.loading import PRESETS, load_settings
+from configs.settings import SENSOR, Settings
+from storage.cache.keys import content_digests, derive_key
+from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
+from storage.datasets.dataset import Dataset
+from storage.media.files import content_files
+from tasks.running.progress import Progress
+from tasks.running.splits import Protocol, choose_protocol, chosen_numbers
+from tasks.steps.workspace import Video, Workspace
+
+_MOST_SHARDS = 64  # Luigi's scheduling time grows with the square of the number of tasks
+
+
+class Flags(NamedTuple):
+    dataset: str
+    data_dir: str = ""
+    work_dir: str = "work"
+    config: str = ""
+    set: str = ""
+
+
+class Job:
+    def __init__(self, flags: Flags) -> None:
+        named = NAMED.get(flags.dataset)
+        if flags.data_dir and not named:
+            raise Depth2ActionError(
+                f"--data-dir goes with a named dataset ({', '.join(NAMED)}), not {flags.dataset}"
+            )
+        self.flags = flags
+        location = (flags.data_dir or f"data/{flags.dataset}") if named else flags.dataset
+        self.location = Path(location).expanduser().resolve()
+        self.settings = self._load_settings()
+        self.name = flags.dataset if named else self.location.name.removesuffix(".csv")
+        self.root = Path(flags.work_dir).expanduser().absolute()
+        self.workspace = Workspace(self.root, self.settings, ascii(str(self.location))[1:-1])
+        self.progress = Progress()
+        self.is_checked = False  # whether the checks before any work have passed
+
+    def _load_settings(self) -> Settings:
+        from tasks.feed import check_stream  # the sources' stages import this module
+
+        if named := NAMED.get(self.flags.dataset):
+            defaults, from_sensor = dict(named.defaults), named.from_sensor
+        else:
+            defaults, from_sensor = {}, self.location.exists() and is_from_sensor(self._as_read)
+        if from_sensor:
+            defaults["depth.model"] = SENSOR
+        settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
+        for name, stream in settings.streams.items():
+            check_stream(name, stream)
+        if from_sensor and not settings.from_sensor and not self._is_called_video():
+            raise Depth2ActionError(
+                f"{self.flags.dataset} is from a depth sensor, and depth.model is "
+                f"{settings.depth.model}, which takes video. Use --set depth.model={SENSOR}."
+            )
+        return settings
+
+    def _is_called_video(self) -> bool:
+        """Folders of 16-bit images can be video, if the user, not a preset, says so."""
+        flags = self.flags
+        is_asked = flags.config not in PRESETS or "depth.model" in flags.set
+        return (
+            is_asked and flags.dataset not in NAMED and os.path.isdir(self._as_read.clips[0].path)
+        )
+
+    @cached_property
+    def _as_read(self) -> Dataset:
+        return read_dataset(self.flags.dataset, self.location)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        pattern = self.settings.data.group_pattern
+        return regroup(self._as_read, pattern) if pattern else self._as_read
+
+    @cached_property
+    def listed(self) -> list[Video]:
+        """Every clip of the dataset, in the reader's order."""
+        contents = [content_files(clip.path) for clip in self.dataset.clips]
+        if not any(contents):
+            example = some([clip.path for clip in self.dataset.clips[:1]])
+            raise Depth2ActionError(f"No video listed in {self.location} exists, such as {example}")
+        index = self.root / "index" / f"{derive_key(str(self.location))}.json"
+        digests = iter(content_digests([files for files in contents if files], index))
+        videos = [
+            Video.of(clip, next(digests) if files else "")
+            for clip, files in zip(self.dataset.clips, contents, strict=True)
+        ]
+        self.workspace.forget_outdated_skips(videos)
+        return videos
+
+    @cached_property
+    def videos(self) -> list[Video]:
+        """The videos in the chosen splits, missing ones too."""
+        splits = self.dataset.splits
+        if not splits or not self.settings.data.splits:
+            return self.listed
+        chosen = [splits[number - 1] for number in chosen_numbers(self.settings.data, len(splits))]
+        used = {index for split in chosen for side in split for index in side}
+        return [self.listed[index] for index in sorted(used)]
+
+    @property
+    def protocol(self) -> Protocol:
+        """The splits. Folds hold only usable videos, so they are final once all have been read."""
+        if self.dataset.untrainable:
+            raise Depth2ActionError(self.dataset.untrainable)
+        if self.dataset.splits:
+            return self._given_protocol
+        return self.workspace.once((Protocol, self.skipped_files()), self._deal_folds)
+
+    @cached_property
+    def _given_protocol(self) -> Protocol:
+        return choose_protocol(self.dataset, self.listed, self.settings)
+
+    def _deal_folds(self) -> Protocol:
+        # Identical files join their groups, which two empty files must not do, even at first.
+        usable = self.usable(self.listed)
+        copies = Counter(video.digest for video in usable)
+        kept = [video for video in usable if copies[video.digest] == 1 or self._opens(video)]
+        if not kept:
+            raise Depth2ActionError(f"None of the videos in {self.location} can be used")
+        return choose_protocol(self.dataset, kept, self.settings)
+
+    def _opens(self, video: Video) -> bool:
+        try:
+            self.workspace.header(video)
+        except BadVideoError as error:
+            self.workspace.skip(video, str(error))
+            return False
+        return True
+
+    @cached_property
+    def shards(self) -> list[list[Video]]:
+        """The same on every host. Copies of one file are dealt with once."""
+        present = sorted({video.file: video for video in self.videos if video.file}.values())
+        count = self.settings.run.shards or min(math.ceil(len(present) ** 0.5 / 2), _MOST_SHARDS)
+        return [present[shard::count] for shard in range(min(count, len(present)))]
+
+    def skipped_files(self) -> frozenset[str]:
+        _ = self.listed  # Listing the videos first forgets the skips that no longer hold.
+        return self.workspace.skipped_files()
+
+    def usable(self, videos: Iterable[Video]) -> list[Video]:
+        skipped = self.skipped_files()
+        return [video for video in videos if video.file not in skipped]
+
+    def skipped(self) -> list[tuple[Video, str]]:
+        """The videos that are missing or have proved unusable, each with its reason."""
+        files = self.skipped_files()
+        return [(v, self.workspace.skip_reason(v)) for v in self.videos if v.file in files]
+
+    def check_trainable(self) -> None:
+        """Refuse a dataset with too much skipped so far."""
+        self.workspace.once(("trainable", self.skipped_files()), self._check_trainable)
+
+    def most_skipped(self, total: int) -> float:
+        """Return how many of `total` files may be bad. One is never too many."""
+        share = self.settings.data.max_skipped
+        return max(share * total, math.ceil(share))
+
+    def _check_trainable(self) -> None:
+        share, total = self.settings.data.max_skipped, len(self.videos)
+        if total - len(self.usable(self.videos)) > self.most_skipped(total):
+            skipped = [(video.name, reason) for video, reason in self.skipped()]
+            raise Depth2ActionError(
+                f"{len(skipped):,} of {total:,} videos can't be used, which is more than "
+                f"data.max_skipped allows ({share:g}):\n{with_reasons(skipped)}"
+            )
+        for number, split in self.protocol.splits.items():
+            if not self.usable(split.test):
+                raise Depth2ActionError(f"Split {number} has no test video that can be used")

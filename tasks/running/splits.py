@@ -1,0 +1,123 @@
+"""Which videos train and which are tested: the dataset's own splits, or cross-validation."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from configs.errors import Depth2ActionError, some
+from configs.settings import Data, Settings
+from models.classifiers.folds import assign_folds, join_groups
+from storage.datasets.dataset import Dataset
+from tasks.steps.workspace import Video
+
+
+@dataclass(frozen=True)
+class Sides:
+    train: list[Video]
+    test: list[Video]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    description: str
+    splits: dict[int, Sides]  # numbered from 1
+    notes: list[str]
+
+
+def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -> Protocol:
+    """`videos` are the dataset's clips or, if it has no splits, those to deal into folds."""
+    _check_labels(videos)
+    notes = list(dataset.notes)
+    if dataset.splits:
+        if settings.data.train_only:
+            raise Depth2ActionError("data.train_only is for cross-validation, not a given split")
+        splits = [Sides(*([videos[i] for i in side] for side in split)) for split in dataset.splits]
+        description = "the official splits" if dataset.official else "the given split"
+        if not dataset.official:
+            splits = [_without_overlap(split, notes) for split in splits]
+    else:
+        splits = _cross_validate(videos, settings, notes)
+        grouped = any(video.group for video in videos)
+        description = f"{len(splits)}-fold cross-validation" + ", by group" * grouped
+    if any(len({v.group.casefold() or v.digest for v in split.train}) < 2 for split in splits):
+        notes.append("A split trains on one group alone, so its probabilities are not calibrated.")
+    chosen = {number: splits[number - 1] for number in chosen_numbers(settings.data, len(splits))}
+    return Protocol(description, chosen, notes)
+
+
+def chosen_numbers(data: Data, count: int) -> list[int]:
+    numbers = sorted(set(data.splits or range(1, count + 1)))
+    if numbers[-1] > count:
+        raise Depth2ActionError(f"data.splits names split {numbers[-1]}, of only {count}")
+    return numbers
+
+
+def linked_groups(videos: Sequence[Video]) -> list[int]:
+    """Groups, joined wherever they share a file's content."""
+    return join_groups([v.group.casefold() for v in videos], [v.digest for v in videos])
+
+
+def _check_labels(videos: list[Video]) -> None:
+    spellings = defaultdict(list)
+    for label in sorted({video.label for video in videos}):
+        spellings[label.casefold()].append(label)
+    for variants in spellings.values():
+        if len(variants) > 1:
+            raise Depth2ActionError(
+                f"The classes {' and '.join(map(repr, variants))} differ only in letter case. "
+                "Spell them alike, or give them different names."
+            )
+    if len(spellings) < 2:
+        raise Depth2ActionError(f"Training needs two classes, and all is {videos[0].label!r}")
+
+
+def _without_overlap(split: Sides, notes: list[str]) -> Sides:
+    tested = {video.digest for video in split.test} - {""}
+    if copies := [video.name for video in split.train if video.digest in tested]:
+        notes.append(f"Left out of training, as copies of test videos: {some(copies)}")
+    if shared := {v.group for v in split.train} & {v.group for v in split.test} - {""}:
+        notes.append(f"The given split has these groups on both sides: {some(sorted(shared))}")
+    if lone := {v.label for v in split.train} ^ {v.label for v in split.test}:
+        notes.append(f"These classes are on one side of the split only: {some(sorted(lone))}")
+    return Sides([video for video in split.train if video.digest not in tested], split.test)
+
+
+def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -> list[Sides]:
+    train_only = {group.casefold() for group in settings.data.train_only}
+    known = {video.group.casefold() for video in videos} - {""}
+    if unknown := sorted(train_only - known):
+        raise Depth2ActionError(
+            f"data.train_only names {some(unknown)}, but the groups are: "
+            + (some(sorted(known), most=20) or "none")
+        )
+    linked = list(zip(videos, linked_groups(videos), strict=True))
+    names = defaultdict(set)
+    for video, group in linked:
+        names[group].add(video.group.casefold())
+    if joined := [" + ".join(sorted(each)) for each in names.values() if len(each) > 1]:
+        notes.append(f"Kept on one side, as they share identical files: {some(joined)}")
+    reserved = {group for video, group in linked if video.group.casefold() in train_only}
+    always = [video for video, group in linked if group in reserved]
+    free = [(video, group) for video, group in linked if group not in reserved]
+
+    groups_of_class = defaultdict(set)
+    for video, group in free:
+        groups_of_class[video.label].add(group)
+    alone = sorted(label for label, groups in groups_of_class.items() if len(groups) < 2)
+    if len(groups_of_class) - len(alone) < 2:
+        raise Depth2ActionError(
+            "Too few clips to cross-validate: two classes must each have two different clips, "
+            "from different groups that may be tested."
+            + f" These do not: {some(alone)}"
+            * bool(alone)
+        )
+    if untrained := sorted(set(alone) - {video.label for video in always}):
+        notes.append(f"With one clip or group, never both trained on and tested: {some(untrained)}")
+
+    labels, groups = [video.label for video, _ in free], [group for _, group in free]
+    folds = assign_folds(labels, groups, settings.data.folds, settings.seed)
+    dealt = [(video, fold) for (video, _), fold in zip(free, folds, strict=True)]
+    return [
+        Sides([v for v, f in dealt if f != fold] + always, [v for v, f in dealt if f == fold])
+        for fold in sorted(set(folds))
+    ]

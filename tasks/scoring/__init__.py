@@ -1,0 +1,1 @@
+"""How a split's test videos are scored, and the figures that result."""

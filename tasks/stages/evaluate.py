@@ -1,0 +1,139 @@
+"""Score every split's test videos, and save the results and the model."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from storage.cache.artifacts import FORMAT_VERSION, create
+from storage.cache.atomic import write_json, write_text
+from storage.cache.integrity import is_intact
+from storage.cache.keys import derive_key, file_digest
+from storage.scores import read_scores
+from tasks.fitted.model_file import SplitModel, resolved_settings, write_model
+from tasks.running import history
+from tasks.scoring import prnn as prnn_scoring
+from tasks.scoring import streams as stream_scoring
+from tasks.scoring.results import Scored, predictions_csv, summarize
+from tasks.stages.stage import Stage
+
+_VERSION = 1
+
+
+class Scoring(Protocol):
+    """What a method's module provides. `trained` gives the parts whose models are scored."""
+
+    def trained(self, task: Stage) -> list[Stage]: ...
+    def inputs(self, task: Stage) -> list[Stage]: ...
+    def score(self, task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]: ...
+
+
+_METHODS: dict[str, Scoring] = {"svm": stream_scoring, "prnn": prnn_scoring}
+
+
+class Evaluate(Stage):
+    """Write results.json, predictions.csv, scores.h5 and model.h5 to a folder under results/."""
+
+    folder = "results"
+    unit = "file"
+
+    @property
+    def needs(self) -> str:  # type: ignore[override]
+        return "network" if self.job.settings.method == "prnn" else "fit"
+
+    @property
+    def scoring(self) -> Scoring:
+        return _METHODS[self.job.settings.method]
+
+    @property
+    def results(self) -> Path:
+        """The run's folder."""
+        job = self.job
+
+        def derive() -> Path:
+            models = [part.artifacts()[0].name for part in self.scoring.trained(self)]
+            tests = [[v.name for v in split.test] for split in job.protocol.splits.values()]
+            videos = [(video.name, video.label, video.group, video.digest) for video in job.videos]
+            skipped = [video.name for video, _ in job.skipped()]
+            key = derive_key(
+                _VERSION,
+                job.settings.deciding(),
+                models,
+                tests,
+                videos,
+                skipped,
+                job.protocol.notes,
+                *self._outside_scores(),
+            )
+            return job.root / self.folder / f"{job.name}-{key}"
+
+        return job.workspace.once((self.task_id, job.skipped_files()), derive)
+
+    def _outside_scores(self) -> list[str]:
+        """Their digests. A file that can't serve is refused here, before any work."""
+        job = self.job
+        tables = list(map(read_scores, job.settings.fusion.scores.values()))
+        for table, (number, split) in product(tables, job.protocol.splits.items()):
+            names = [video.name for video in job.usable(split.test)]
+            listed = [name for name in names if table.has_all([name], number)]
+            may_be_skipped = len(names) - len(listed) <= job.settings.data.max_skipped * len(names)
+            classes = sorted({video.label for video in job.usable(split.train)})
+            table.rows(listed if may_be_skipped else names, number, classes)
+        return [file_digest(table.path) for table in tables]
+
+    def inputs(self) -> list[Stage]:
+        return self.scoring.inputs(self)
+
+    def artifacts(self) -> list[Path]:
+        names = ("model.h5", "scores.h5", "predictions.csv", "results.json")
+        return [self.results / name for name in names]
+
+    def ledgers(self) -> list[str]:
+        return [self.results.name]
+
+    def remaining(self) -> int:
+        """Nothing reads these files back, so they are checked whole, here."""
+        if damaged := sum(not is_intact(path) for path in self.artifacts()):
+            return damaged
+        rows = sum(len(self.job.usable(split.test)) for split in self.job.protocol.splits.values())
+        return int((self.results / "predictions.csv").read_bytes().count(b"\n") <= rows)
+
+    def work(self, advance: Callable[[], None]) -> None:
+        job, folder, missing = self.job, self.results, self.remaining()
+        classes = sorted({video.label for video in job.usable(job.videos)})
+        with history.timed(job.root, folder.name):
+            scored, models = [], {}
+            for number in job.protocol.splits:
+                split, models[number] = self.scoring.score(self, number, classes)
+                scored.append(split)
+            write_model(folder / "model.h5", job.workspace, models)
+            self._write_scores(scored, classes)
+            write_text(folder / "predictions.csv", predictions_csv(scored, classes))
+        notes = job.protocol.notes + [note for split in scored for note in split.notes]
+        results = {
+            "format_version": FORMAT_VERSION,
+            "version": version("depth2action"),
+            "dataset": job.name,
+            "protocol": job.protocol.description,
+            "videos": len(job.videos),
+            **summarize(scored, classes),
+            "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
+            "notes": list(dict.fromkeys(notes)),
+            "stages": history.usage(self.walk(unfinished_only=False)),
+            "settings": resolved_settings(job.workspace),
+        }
+        write_json(folder / "results.json", results, indent=1)
+        for _ in range(missing):
+            advance()
+
+    def _write_scores(self, scored: list[Scored], classes: list[str]) -> None:
+        settings = self.job.settings.deciding()
+        with create(self.results / "scores.h5", stage="scores", settings=settings) as writer:
+            writer.put({"classes": np.array(classes)})
+            for split in scored:
+                names = np.array([video.name for video in split.videos])
+                arrays = {"videos": names, "labels": split.truth, "probabilities": split.chosen}
+                writer.put(arrays, f"split{split.number}/")

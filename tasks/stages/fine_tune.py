@@ -1,0 +1,216 @@
+"""A split's training videos to a stream's fine-tuned network."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from configs.errors import Depth2ActionError
+from configs.settings import Schedule
+from storage.cache.artifacts import read_arrays, read_attributes
+from storage.weights import Weights
+from tasks.cluster.hardware import Share
+from tasks.cluster.workers import worker_count
+from tasks.running import history
+from tasks.stages.per_stream import FittedStage
+from tasks.stages.per_video import on_the_way
+from tasks.stages.stage import Stage
+from tasks.steps.features import FeaturesStep
+from tasks.steps.motion import ComputeMotionMaps
+from tasks.steps.step import Step
+from tasks.steps.stream import Arrays
+from tasks.steps.workspace import Video, Workspace
+from tasks.training.checkpoints import Checkpoint
+from tasks.training.transfer import Start, find_start
+
+if TYPE_CHECKING:
+    from tasks.training.tuning_run import Plan
+
+
+class TunedStage(FittedStage):
+    """A stage of the streams that have `tuned` set."""
+
+    def streams(self) -> list[str]:
+        names = [name for name, stream in self.job.settings.streams.items() if stream.tuned]
+        if not names and self.is_root:
+            raise Depth2ActionError(
+                f"{self.task_family} is for streams that are fine-tuned, and none is. "
+                f"Try --set streams.{next(iter(self.job.settings.streams))}.tuned=true"
+            )
+        return names
+
+    def maps(self) -> list[Stage]:
+        """The stages that make what the networks see. In a whole run, all streams share them."""
+        goal = "FineTune" if isinstance(self.root, TunedStage) else "FitCodebook"
+        stages = on_the_way(ComputeMotionMaps.chain(), FineTune.steps(self.job.workspace))
+        return [self.spawn(stage, needed_by=goal) for stage in stages]
+
+    @property
+    def frozen(self) -> FeaturesStep:
+        return FeaturesStep.of(self.job.workspace, self.definition)
+
+    def weights(self) -> list[Weights]:
+        return list(self.frozen.weights)
+
+
+class FineTune(TunedStage):
+    """Train each tuned stream's network on a split's training videos, by the paper's recipes."""
+
+    folder = "tuned"
+    version = 1
+    unit = "percent"
+    needs = "tuning"
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        """What `--needed-by FineTune` asks of the stages before it."""
+        tuned = [stream for stream in workspace.settings.streams.values() if stream.tuned]
+        return [FeaturesStep.of(workspace, stream).upstream for stream in tuned]
+
+    def inputs(self) -> list[Stage]:
+        return self.maps()
+
+    @property
+    def reads(self) -> Step:
+        return self.frozen.upstream
+
+    @property
+    def prefix(self) -> str:
+        return self.frozen.prefix
+
+    @property
+    def schedule(self) -> Schedule:
+        tuning = self.job.settings.tuning
+        if self.frozen.network.clip:
+            return tuning.c3d
+        return tuning.temporal if self.frozen.maps.is_temporal else tuning.spatial
+
+    @property
+    def options(self) -> dict[str, object]:
+        settings, start = self.job.settings, self._start()
+        return {
+            **self.definition.model_dump(include={"source", "network"}),
+            **self.frozen.feed.shaping,
+            **self.schedule.model_dump(),
+            "weights": [each.identity for each in self.frozen.weights],
+            "start": start and [start.identity, settings.tuning.transfer.model_dump()],
+            "precision": settings.tuning.precision,
+            "seed": settings.seed,
+        }
+
+    def depends_on(self) -> object:
+        held_out = set(self.held_out())
+        return [(video.file, video.label, video in held_out) for video in self.training_videos()]
+
+    def held_out(self) -> list[Video]:
+        return self.set_aside(self.job.settings.tuning.validation)
+
+    def unfinished_files(self) -> list[Path]:
+        return [Checkpoint(self.path).path]
+
+    def remaining(self) -> int:
+        return super().remaining() and max(100 - Checkpoint(self.path).count("percent"), 1)
+
+    def gigaflops(self) -> float:
+        """A step back costs twice a step forward. A start from another dataset is brief."""
+        inputs = self.schedule.steps * self.schedule.batch_size * self.remaining() / 100
+        return 0 if self._start() else 3 * inputs * self.frozen.network.gigaflops
+
+    def expected_bytes(self) -> float:
+        """The weights, and beside them a checkpoint with their momentum."""
+        return 3 * sum(file.stat().st_size for w in self.weights() for file in _files(w.fetch()))
+
+    def work(self, advance: Callable[[], None]) -> None:
+        from tasks.cluster.processes import run_ranks
+
+        plan = self._plan()
+        on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
+        with history.timed(self.job.root, self.ledgers()[0]):
+            run_ranks(partial(self._train, plan), plan.processes, advance, on_gpus=on_gpus)
+        plan.checkpoint.path.unlink(missing_ok=True)
+
+    def _train(self, plan: Plan, rank: int, advance: Callable[[], None]) -> None:
+        """Take one process's part in the training. Rank 0 also reports progress and saves."""
+        from tasks.training.tuning_run import TuningRun
+
+        run = TuningRun(plan, rank)
+        if rank:
+            run.finish(lambda: None)
+            return
+        shown = 100 - self.remaining()
+
+        def after_step() -> None:
+            nonlocal shown
+            for _ in range(shown, shown := max(run.percent, shown)):
+                advance()
+            if plan.checkpoint.is_due and run.percent < 100:
+                plan.checkpoint.save(self.create, run.state, percent=run.percent)
+
+        run.finish(after_step)
+        for stale in (self.job.root / FeaturesStep.stage).glob(f"{self.path.stem}-*"):
+            shutil.rmtree(stale)  # what an earlier network of this name made
+        held_out = sorted({video.group or video.name for video in self.held_out()})
+        facts = {"network": uuid.uuid4().hex, "steps": run.done, "held_out": held_out}
+        with self.create(units="weights", precision=run.runtime.precision, **facts) as writer:
+            state = run.state()
+            writer.put({"classes": np.unique([v.label for v in self.training_videos()])})
+            writer.put({**(plan.start or {}), **state["weights"]}, "weights/")
+            writer.put(state["curves"], "curves/")
+
+    def read_weights(self) -> Arrays:
+        """Those that differ from the pretrained network's."""
+        return read_arrays(self.path, group="weights")
+
+    def fingerprint(self) -> str:
+        """Trained again on a GPU it has other weights, so what used the old ones is stale."""
+        return str(read_attributes(self.path)["network"])
+
+    def curves(self) -> dict[str, Any]:
+        rows = {name: row.tolist() for name, row in read_arrays(self.path, group="curves").items()}
+        return rows | {"held_out": json.loads(read_attributes(self.path)["held_out"])}
+
+    def _plan(self) -> Plan:
+        from tasks.training.tuning_examples import Labelled
+        from tasks.training.tuning_run import Plan
+
+        videos, held_out = self.training_videos(), set(self.held_out())
+        labels = np.unique([video.label for video in videos], return_inverse=True)[1]
+        labelled = list(map(Labelled, videos, labels.tolist(), strict=True))
+        share, processes = self.job.workspace.share, self._processes()
+        return Plan(
+            self.job.root,
+            self.job.settings,
+            self.definition,
+            self.schedule,
+            training=[each for each in labelled if each.video not in held_out],
+            held_out=[each for each in labelled if each.video in held_out],
+            start=start.read() if (start := self._start()) else None,
+            checkpoint=Checkpoint(self.path),
+            share=Share(max(share.cores // processes, 1), share.slot if processes == 1 else 0),
+            processes=processes,
+        )
+
+    def _processes(self) -> int:
+        """By default one for each GPU, unless Luigi's workers are sharing those out."""
+        import torch
+
+        on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
+        gpus, asked = torch.cuda.device_count() * on_gpus, self.job.settings.tuning.processes
+        if asked and on_gpus and asked > gpus:
+            raise Depth2ActionError(f"tuning.processes is {asked}, and there are {gpus} GPUs")
+        count = asked or (gpus if worker_count() == 1 else 1)
+        return max(min(count, self.schedule.batch_size), 1)
+
+    def _start(self) -> Start | None:
+        workspace, given = self.job.workspace, self.job.settings.tuning.start_from
+        find = partial(find_start, given or "", self.definition, self.job)
+        return workspace.once((find_start, self.definition), find) if given else None
+
+
+def _files(path: Path) -> list[Path]:
+    return list(path.glob("*.safetensors")) if path.is_dir() else [path]

@@ -1,0 +1,127 @@
+"""The stages whose parts each make one artifact from a split's training videos."""
+
+from collections import Counter
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import ClassVar, Self
+
+from configs.errors import Depth2ActionError, some
+from models.classifiers.folds import assign_folds
+from storage.cache.artifacts import Writer, create, finished_size
+from storage.cache.keys import KEY_LENGTH, derive_key
+from tasks.running.splits import linked_groups
+from tasks.stages.parameters import PartNumber
+from tasks.stages.stage import Stage
+from tasks.steps.step import Step
+from tasks.steps.workspace import Video
+
+
+class SplitStage(Stage):
+    """Keys cover the usable videos only, so they are final once all the videos have been read."""
+
+    split = PartNumber(default=None, description="only this split, from 1")
+
+    version: ClassVar[int]
+
+    @property
+    def reads(self) -> Step:
+        """The step whose artifacts it learns from."""
+        raise NotImplementedError
+
+    @property
+    def prefix(self) -> str:
+        """What the file's name begins with."""
+        return self.reads.prefix
+
+    @property
+    def options(self) -> dict[str, object]:
+        """The settings that the output depends on, beside those of `reads`."""
+        raise NotImplementedError
+
+    def depends_on(self) -> object:
+        """The inputs that the output depends on."""
+        raise NotImplementedError
+
+    def parts(self) -> list[Self]:
+        splits = self.splits()
+        if self.is_part and splits:
+            return [self]
+        return [self.spawn(type(self), split=n) for n in splits]
+
+    def splits(self) -> list[int]:
+        """Those that this task covers."""
+        self.check()
+        numbers = list(self.job.protocol.splits)
+        if self.split not in (None, *numbers) and not self.is_root:
+            return []  # Skipped videos have left fewer folds than there were when it was planned.
+        return narrow("--split", self.split, numbers)
+
+    def training_videos(self) -> list[Video]:
+        """Ordered by file, so that neither labels nor the order of a list change a fit."""
+        videos = self.job.usable(self.job.protocol.splits[self.split or 0].train)
+        if len({video.label for video in videos}) < 2:
+            raise Depth2ActionError(
+                f"Too few clips: split {self.split} must train on two classes, and has usable "
+                f"videos of: {some({video.label for video in videos}) or 'none'}"
+            )
+        return sorted(videos, key=lambda video: (video.file, video.label))
+
+    def test_videos(self) -> list[Video]:
+        return self.job.usable(self.job.protocol.splits[self.split or 0].test)
+
+    def split_videos(self) -> list[Video]:
+        """Both sides, ordered by file, with copies of one file once."""
+        by_file = {video.file: video for video in self.training_videos() + self.test_videos()}
+        return [by_file[file] for file in sorted(by_file)]
+
+    def set_aside(self, share: float) -> list[Video]:
+        """Whole groups of the training videos, and none that a class can't do without."""
+        if not share:
+            return []
+        videos = self.training_videos()
+        labels, groups = [video.label for video in videos], linked_groups(videos)
+        folds = assign_folds(labels, groups, round(1 / share), self.job.settings.seed)
+        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold)
+        needed = {group for label, group in zip(labels, groups, strict=True) if not left[label]}
+        rows = zip(videos, groups, folds, strict=True)
+        return [video for video, group, fold in rows if not fold and group not in needed]
+
+    @property
+    def path(self) -> Path:
+        def derive() -> Path:
+            key = derive_key(self.version, self.options, self.reads.recipe, self.depends_on())
+            return self.job.root / self.folder / f"{self.prefix}{key}.h5"
+
+        return self.job.workspace.once((self.task_id, self.job.skipped_files()), derive)
+
+    def create(
+        self, path: Path | None = None, /, **facts: object
+    ) -> AbstractContextManager[Writer]:
+        path = path or self.path
+        return create(
+            path,
+            stage=self.folder,
+            location=f"{self.folder}/{path.name}",
+            settings={**self.reads.recipe, self.folder: self.options},
+            dataset=self.job.workspace.dataset,
+            split=self.split,
+            **facts,
+        )
+
+    def check(self) -> None:
+        self.job.check_trainable()
+
+    def remaining(self) -> int:
+        return int(not finished_size(self.path))
+
+    def artifacts(self) -> list[Path]:
+        return [self.path]
+
+    def ledgers(self) -> list[str]:
+        return [self.path.stem[-KEY_LENGTH:]]
+
+
+def narrow[T](flag: str, chosen: T | None, valid: list[T]) -> list[T]:
+    if chosen is not None and chosen not in valid:
+        raise Depth2ActionError(f"{flag} is {chosen}, and must be one of: {some(valid, most=20)}")
+    return valid if chosen is None else [chosen]

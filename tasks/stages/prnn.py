@@ -1,0 +1,133 @@
+"""PRNN's three stages. Each variant of the paper's Table 2 is a path through them."""
+
+from typing import TYPE_CHECKING, Self
+
+import luigi
+
+from configs.errors import Depth2ActionError
+from configs.settings import Variant
+from tasks.stages.per_split import narrow
+from tasks.stages.prnn_stage import Arrays, PrnnStage
+from tasks.stages.stage import Stage
+
+if TYPE_CHECKING:
+    from models.prnn.examples import Example
+    from models.prnn.network import Prnn
+    from models.prnn.objectives import Objective
+    from models.prnn.training import Training
+
+
+class PretrainPrnn(PrnnStage):
+    """Train the encoder on depth and skeletons together (equation 1)."""
+
+    folder = "pretrained"
+    section = "pretraining"
+    finish = 0  # its network is never scored
+
+    def objective(self, network: Prnn, example: Example) -> Objective:
+        from models.prnn.objectives import Pretraining
+
+        return Pretraining(network, example.points.shape[1])
+
+
+class VariantStage(PrnnStage):
+    variant = luigi.OptionalParameter(default=None, description="only this of prnn.variants")
+    round = luigi.IntParameter(default=1, description="which of prnn.rounds, from 1")
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.variant}-"
+
+    @property
+    def title(self) -> str:
+        return super().title + f" --round {self.round}" * (self.round > 1)
+
+    def arguments(self, **replaced: str) -> list[str]:
+        return super().arguments(**{"round": str(self.round) * (self.round > 1), **replaced})
+
+    def variants(self) -> list[str]:
+        """Those that pass through this stage. `no-refining` is `prnn`, stopped early."""
+        return [v for v in self.job.settings.prnn.variants if v in ("prnn", "no-pretraining")]
+
+    def parts(self) -> list[Self]:
+        splits, rounds = self.splits(), self.job.settings.prnn.rounds
+        if not 1 <= self.round <= rounds:
+            raise Depth2ActionError(f"--round is {self.round}, and prnn.rounds is {rounds}")
+        if not self.variants():
+            raise Depth2ActionError(f"None of prnn.variants passes through {self.title}")
+        variants = narrow("--variant", self.variant, list(dict.fromkeys(self.variants())))
+        if self.is_part and splits:
+            return [self]
+        return [
+            self.spawn(type(self), split=n, variant=variant, round=self.round)
+            for n in splits
+            for variant in variants
+        ]
+
+
+class LearnPrnn(VariantStage):
+    """Train on depth alone, to classify and to find six joints (equation 2)."""
+
+    folder = "learned"
+    section = "learning"
+
+    @property
+    def uses_joints(self) -> bool:  # type: ignore[override]
+        return bool(self.variant != "vanilla")
+
+    @property
+    def options(self) -> dict[str, object]:
+        return super().options | ({} if self.uses_joints else {"learning": {"epochs": self.epochs}})
+
+    def variants(self) -> list[str]:
+        if self.round > 1:
+            return super().variants()
+        return ["prnn" if v == "no-refining" else v for v in self.job.settings.prnn.variants]
+
+    def before(self) -> PrnnStage | None:
+        if self.round > 1:
+            return self.spawn(
+                RefinePrnn, split=self.split, variant=self.variant, round=self.round - 1
+            )
+        return self.spawn(PretrainPrnn, split=self.split) if self.variant == "prnn" else None
+
+    def inherit(self, weights: Arrays) -> Arrays:
+        kept = "network.encoder." if self.round == 1 else ""
+        return {name: array for name, array in weights.items() if name.startswith(kept)}
+
+    def objective(self, network: Prnn, example: Example) -> Objective:
+        from models.prnn.objectives import Learning
+
+        return Learning(network, example.positions.shape[1])
+
+
+class RefinePrnn(VariantStage):
+    """Refine by EM, with latent privileged information and a bridging matrix (equations 3 to 6)."""
+
+    folder = "refined"
+    section = "refining"
+
+    def before(self) -> PrnnStage:
+        return self.spawn(LearnPrnn, split=self.split, variant=self.variant, round=self.round)
+
+    def objective(self, network: Prnn, example: Example) -> Objective:
+        from models.prnn.objectives import Refining
+
+        return Refining(network, example.positions.shape[1])
+
+    def begin(self, training: Training) -> None:
+        from models.prnn.training import start_from_skeletons
+
+        if self.job.settings.prnn.refining.prior == "skeleton":
+            start_from_skeletons(training)
+
+
+def last_stage(task: Stage, variant: Variant, split: int) -> VariantStage:
+    """The part, of `task`'s job, whose network is that variant's."""
+    if variant in ("prnn", "no-pretraining"):
+        return task.spawn(
+            RefinePrnn, split=split, variant=variant, round=task.job.settings.prnn.rounds
+        )
+    return task.spawn(
+        LearnPrnn, split=split, variant="prnn" if variant == "no-refining" else variant
+    )

@@ -1,0 +1,221 @@
+"""What PRNN's three stages share: their subjects, their keys, and checkpoints."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from configs.errors import Depth2ActionError, with_reasons
+from storage.cache.artifacts import read_arrays, read_attributes, read_group
+from storage.cache.keys import content_digests, derive_key
+from tasks.running import history
+from tasks.running.progress import say
+from tasks.running.splits import linked_groups
+from tasks.stages.per_split import SplitStage
+from tasks.stages.stage import Stage
+from tasks.steps.depth import EstimateDepth, depth_step
+from tasks.steps.step import Step
+from tasks.steps.workspace import Video, Workspace
+from tasks.training.checkpoints import Checkpoint
+
+if TYPE_CHECKING:
+    from models.prnn.examples import Example
+    from models.prnn.network import Prnn
+    from models.prnn.objectives import Objective
+    from models.prnn.training import Training
+
+type Arrays = dict[str, np.ndarray]
+
+
+class PrnnStage(SplitStage):
+    unit = "epoch"
+    needs = "network"
+    version = 1
+    section: ClassVar[str]  # its own, under `prnn`
+
+    @classmethod
+    def steps(cls, workspace: Workspace) -> list[Step]:
+        """What `--needed-by` asks of the stages before it."""
+        return [depth_step(workspace)]
+
+    # What a stage defines.
+
+    uses_joints = True
+
+    def before(self) -> PrnnStage | None:
+        """The stage whose weights it starts from."""
+        return None
+
+    def objective(self, network: Prnn, example: Example) -> Objective:
+        raise NotImplementedError
+
+    def begin(self, training: Training) -> None:
+        """Anything more that a fresh start needs."""
+
+    def inherit(self, weights: Arrays) -> Arrays:
+        """Those of the stage before that it keeps."""
+        return weights
+
+    # Its inputs.
+
+    @property
+    def reads(self) -> Step:
+        return depth_step(self.job.workspace)
+
+    @property
+    def epochs(self) -> int:
+        """At most, with the finishing ones."""
+        return int(getattr(self.job.settings.prnn, self.section).epochs) + self.finish
+
+    @property
+    def finish(self) -> int:
+        return self.job.settings.prnn.training.finish
+
+    def steps_before(self) -> int:
+        return before.steps_before() + 1 if (before := self.before()) else 0
+
+    @property
+    def options(self) -> dict[str, object]:
+        settings = self.job.settings
+        sections = {"input", "network", "training", self.section}
+        return settings.prnn.model_dump(mode="json", include=sections) | {"seed": settings.seed}
+
+    def depends_on(self) -> object:
+        videos, before = self.training_videos(), self.before()
+        files = [[video.joints] for video in videos if self.uses_joints and video.joints]
+        if self.uses_joints and not files:
+            raise Depth2ActionError(
+                f"PRNN trains on skeletons, and no training clip of split {self.split} has one. "
+                "Add them, or train the plain CNN-RNN with --set prnn.variants=vanilla."
+            )
+        index = self.job.root / "index" / f"{derive_key(files)}.json"
+        clips = [(v.file, v.label, self.uses_joints and bool(v.joints)) for v in videos]
+        return (
+            clips,
+            linked_groups(videos),
+            content_digests(files, index),
+            before and before.path.name,
+        )
+
+    def depth_stage(self) -> Stage:
+        """Under one name for all three stages, so that it is one task."""
+        return self.spawn(EstimateDepth, needed_by="PretrainPrnn")
+
+    def inputs(self) -> list[Stage]:
+        return [self.depth_stage(), *filter(None, [self.before()])]
+
+    def held_out(self) -> list[Video]:
+        return self.set_aside(self.job.settings.prnn.training.validation)
+
+    # Its work.
+
+    def unfinished_files(self) -> list[Path]:
+        return [Checkpoint(self.path).path]
+
+    def remaining(self) -> int:
+        return super().remaining() and max(self.epochs - Checkpoint(self.path).count("epochs"), 1)
+
+    def work(self, advance: Callable[[], None]) -> None:
+        classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
+        ledger, left = self.ledgers()[0], self.remaining()
+        with history.timed(self.job.root, ledger):
+            examples, bad_skeletons = self._read_examples(labels.tolist())
+            training = self._prepare(examples, len(classes))
+        checkpoint = Checkpoint(self.path)
+        while not training.is_done:
+            with history.timed(self.job.root, ledger):
+                while True:
+                    self._run_epoch(training)
+                    advance()
+                    left -= 1
+                    if training.is_done or checkpoint.is_due:
+                        break
+                checkpoint.save(self.create, training.state, epochs=training.epoch)
+        held_out = sorted({video.group or video.name for video in self.held_out()})
+        facts = {"epochs": training.epoch, "best_epoch": training.best_epoch, "held_out": held_out}
+        with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
+            writer.annotate(bad_skeletons=bad_skeletons)
+            writer.put({"classes": classes})
+            writer.put(training.best, "weights/")
+            writer.put(training.finished, "finished/")
+            writer.put(training.state()["curves"], "curves/")
+        checkpoint.path.unlink(missing_ok=True)
+        for _ in range(left):
+            advance()
+
+    def read_weights(self) -> Arrays:
+        return read_arrays(self.path, group="weights")
+
+    def read_finished(self) -> Arrays:
+        """The weights that have seen the held-out groups too, if there are any."""
+        return read_group(self.path, "finished")
+
+    def _run_epoch(self, training: Training) -> None:
+        import torch
+
+        try:
+            training.run_epoch()
+        except torch.OutOfMemoryError:
+            has_batch_norm = self.job.settings.prnn.network.batch_norm
+            setting = "prnn.training.batch_size" if has_batch_norm else "run.batch_size"
+            raise MemoryError(f"the GPU is full. Lower {setting}") from None
+
+    def notes(self) -> list[str]:
+        """Return a note for each clip that was trained on without its skeleton."""
+        return _notes(json.loads(read_attributes(self.path).get("bad_skeletons", "{}")))
+
+    def _read_examples(self, labels: list[int]) -> tuple[list[Example], dict[str, str]]:
+        """Return the examples, and why any skeletons are unusable. Raise if too many are."""
+        from tasks.training.prnn_examples import read_examples
+
+        videos = self.training_videos()
+        examples, bad = read_examples(self.reads, videos, labels, with_joints=self.uses_joints)
+        total = sum(bool(video.joints) for video in videos)
+        if bad and (len(bad) == total or len(bad) > self.job.most_skipped(total)):
+            raise Depth2ActionError(
+                f"{len(bad):,} of {total:,} skeletons can't be used, which is more than "
+                f"data.max_skipped allows:\n{with_reasons(bad.items())}"
+            )
+        for note in _notes(bad):
+            say(note)
+        return examples, bad
+
+    def _prepare(self, examples: list[Example], classes: int) -> Training:
+        import torch
+
+        from models.prnn.network import Prnn
+        from models.prnn.training import Training
+        from models.tensors import to_tensors
+
+        settings, videos, held_out = self.job.settings, self.training_videos(), set(self.held_out())
+        pairs = list(zip(videos, examples, strict=True))
+        runtime = self.job.workspace.runtime("fp32")
+        torch.set_num_threads(runtime.cores)
+        torch.manual_seed(settings.seed)
+        network = Prnn(settings.prnn, classes, settings.run.batch_size)
+        objective = self.objective(network, examples[0])
+        if before := self.before():
+            own, inherited = objective.state_dict(), to_tensors(self.inherit(before.read_weights()))
+            objective.load_state_dict({name: inherited.get(name, own[name]) for name in own})
+        training = Training(
+            objective,
+            [example for video, example in pairs if video not in held_out],
+            [example for video, example in pairs if video in held_out],
+            settings.prnn,
+            epochs=self.epochs - self.finish,
+            finish=self.finish,
+            finish_from=before.read_finished() if before else {},
+            seed=[settings.seed, self.steps_before()],
+            device=runtime.device,
+        )
+        if state := Checkpoint(self.path).read():
+            training.restore(state)
+        else:
+            self.begin(training)
+        return training
+
+
+def _notes(bad_skeletons: dict[str, str]) -> list[str]:
+    return [f"Trained on {name} without its skeleton: {why}" for name, why in bad_skeletons.items()]

@@ -1,0 +1,261 @@
+"""What all Luigi tasks share: the flags, the division into parts, repair and the failure log."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import luigi
+
+from configs.errors import Depth2ActionError
+from configs.loading import PRESETS
+from storage.cache.keys import derive_key
+from storage.datasets import NAMED
+from storage.weights import Weights
+from tasks.cluster.hardware import claim_share
+from tasks.cluster.workers import PortableTask, is_worker_process, worker_count
+from tasks.running import history
+from tasks.running.job import Flags, Job
+from tasks.running.preflight import preflight
+from tasks.running.progress import say
+from tasks.running.repair import with_repair
+from tasks.stages.parameters import Location, Overrides
+
+type Needs = Literal["light", "network", "fit", "tuning"]
+SELECTORS = ("shard", "split", "stream", "variant")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Report a fault of the machine by its cause, not by a traceback."""
+    try:
+        yield
+    except OSError as error:
+        raise Depth2ActionError(f"{error}. Finished work is kept.") from error
+    except MemoryError as error:
+        raise Depth2ActionError(f"Out of memory: {error}. Finished work is kept.") from error
+    except KeyboardInterrupt:
+        if is_worker_process():  # The command gets the Ctrl-C too, and says that it has stopped.
+            os._exit(130)
+        raise
+
+
+class Stage(PortableTask):
+    """A whole stage or, once flags such as `--shard` or `--split` single one out, a part of it.
+
+    Parts do the work. A whole stage only requires its parts, or sends them to Slurm.
+    """
+
+    dataset = Location(list(NAMED), description=f"{' | '.join(NAMED)} | a folder | a CSV manifest")
+    data_dir = Location(default="", description="where a named dataset lies (default: data/NAME)")
+    work_dir = Location(default="work", description="where artifacts go (default: work)")
+    config = Location(list(PRESETS), default="", description=f"{' | '.join(PRESETS)} | a YAML file")
+    set = Overrides(default="", description='overrides, such as "stdn.window=8 seed=1"')
+
+    folder: ClassVar[str]  # under the work folder
+    unit: ClassVar[str]  # what its progress counts
+    needs: ClassVar[Needs | None]  # its Slurm resources, if any
+    set_progress_percentage: Any  # Luigi sets these two while the task runs
+    set_status_message: Any
+
+    @cached_property
+    def root(self) -> Stage:
+        """The task that the user asked for."""
+        return self
+
+    @property
+    def is_root(self) -> bool:
+        return self.root is self
+
+    @cached_property
+    def job(self) -> Job:
+        return Job(Flags(self.dataset, self.data_dir, self.work_dir, self.config, self.set))
+
+    def spawn[S: Stage](self, stage: type[S], **selectors: object) -> S:
+        """Another task of the same job."""
+        task = stage(**self.job.flags._asdict(), **selectors)
+        task.job, task.root = self.job, self.root
+        return task
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Send the job as it was read, so that editing its files does not change a running one."""
+        return {name: value for name, value in vars(self).items() if name in ("job", "root")}
+
+    # What a stage defines. All but `parts` and `check` are asked of parts only.
+
+    def parts(self) -> list[Self]:
+        """Return the tasks that do its work. A fold that no longer exists has none."""
+        return [self]
+
+    def inputs(self) -> list[Stage]:
+        raise NotImplementedError
+
+    def remaining(self) -> int:
+        """How many units are still to do."""
+        raise NotImplementedError
+
+    def work(self, advance: Callable[[], None]) -> None:
+        raise NotImplementedError
+
+    def artifacts(self) -> list[Path]:
+        """The files that it makes, there or not."""
+        raise NotImplementedError
+
+    def unfinished_files(self) -> list[Path]:
+        """Where it keeps work in progress."""
+        return []
+
+    def ledgers(self) -> list[str]:
+        """The names under which its time is recorded."""
+        raise NotImplementedError
+
+    def weights(self) -> list[Weights]:
+        """The weights that the remaining work will load."""
+        return []
+
+    def expected_bytes(self) -> float:
+        """Roughly what the remaining work will store."""
+        return 0
+
+    def gigaflops(self) -> float:
+        """Roughly what the remaining work takes, if that may be days."""
+        return 0
+
+    def check(self) -> None:
+        """Raise if what earlier stages found makes this one pointless."""
+
+    # What Luigi calls.
+
+    def complete(self) -> bool:
+        with plain_errors():
+            return not any(part.remaining() for part in self.parts())
+
+    def requires(self) -> list[Stage]:
+        with plain_errors():
+            if self.is_root and not self.job.is_checked:
+                with self.job.workspace.snapshot():
+                    preflight(self)
+                self.job.is_checked = True
+            if self.is_part:
+                return self.inputs() if self.parts() else []
+            if not self.job.settings.slurm.enabled:
+                return list(self.parts())
+            unfinished = [part for part in self.parts() if part.remaining()]
+            wholes = {self._widen(task): None for part in unfinished for task in part.inputs()}
+            return list(wholes)
+
+    def run(self) -> None:
+        with plain_errors():
+            self.check()
+            if self.job.settings.slurm.enabled and self.needs:
+                from tasks.cluster.slurm import run_on_slurm
+
+                run_on_slurm(self.parts())
+            elif self.is_part and self.parts():
+                with claim_share(worker_count()) as self.job.workspace.share:
+                    self._work_and_repair()
+
+    # Parts.
+
+    @property
+    def selectors(self) -> dict[str, Any]:
+        chosen = {name: getattr(self, name, None) for name in SELECTORS}
+        return {name: value for name, value in chosen.items() if value is not None}
+
+    @property
+    def is_part(self) -> bool:
+        return all(name in self.selectors for name in SELECTORS if hasattr(self, name))
+
+    @property
+    def title(self) -> str:
+        return " ".join([self.task_family, *(f"--{k} {v}" for k, v in self.selectors.items())])
+
+    @property
+    def failure_file(self) -> Path:
+        job = self.job
+        key = derive_key(str(job.location), job.settings.deciding(), len(job.shards), self.title)
+        return job.root / history.FAILURES / f"{self.task_family}-{key}.json"
+
+    def arguments(self, **replaced: str) -> list[str]:
+        """What follows `luigi` to run this task alone."""
+        values = {**self.job.flags._asdict(), **self.selectors, **replaced}
+        flags = [(f"--{name.replace('_', '-')}", str(value)) for name, value in values.items()]
+        words = [word for flag in flags if flag[1] for word in flag]
+        return ["--module", "pipeline", self.task_family, *words]
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["luigi", *self.arguments()])
+
+    def walk(self, *, unfinished_only: bool) -> list[Stage]:
+        """This task's parts and all before them, inputs first."""
+        seen: dict[Stage, None] = {}
+        found: list[Stage] = []
+
+        def visit(task: Stage) -> None:
+            if task not in seen:
+                seen[task] = None
+                if not task.is_part:
+                    for part in task.parts():
+                        visit(part)
+                elif not unfinished_only or task.remaining():
+                    for before in task.inputs():
+                        visit(before)
+                    found.append(task)
+
+        visit(self)
+        return found
+
+    def _widen[S: Stage](self, task: S) -> S:
+        """`task`, over all the shards, splits and streams that this task covers."""
+        wide = [name for name in task.selectors if name not in self.selectors]
+        own = {k: v for k, v in task.param_kwargs.items() if k not in (*Flags._fields, *wide)}
+        return self.spawn(type(task), **own)
+
+    def _work_and_repair(self) -> None:
+        def work() -> None:
+            if total := self.remaining():
+                self.work(self._reporter(total))
+
+        def rebuild() -> None:
+            for task in self.walk(unfinished_only=True):
+                if task != self:
+                    task._work_and_repair()
+
+        with_repair(work, rebuild)
+        self.failure_file.unlink(missing_ok=True)
+
+    def _reporter(self, total: int) -> Callable[[], None]:
+        """Counts finished units on the terminal and on `luigid`'s page."""
+        on_screen = self.job.progress.track(self.task_family, total, self.unit)
+        done = 0
+
+        def advance() -> None:
+            nonlocal done
+            done += 1
+            on_screen()
+            is_news = 100 * done // total > 100 * (done - 1) // total
+            if is_news and getattr(self, "set_progress_percentage", None):
+                self.set_progress_percentage(100 * done // total)
+                self.set_status_message(f"{done} of {total} {self.unit}s")
+
+        return advance
+
+
+def _record_failure(task: Stage, error: object) -> None:
+    is_reported = task.job.settings.slurm.enabled  # by the jobs, and by what watches them
+    if task.is_part and not is_reported:
+        history.record_failure(task.failure_file, error)
+
+
+def _report_dead_worker(task: Stage, error: object) -> None:
+    """Luigi says so only at a log level that is off by default."""
+    say(f"ERROR: {task.title} stopped, perhaps for lack of memory: {error}")
+    _record_failure(task, error)
+
+
+Stage.event_handler(luigi.Event.FAILURE)(_record_failure)
+Stage.event_handler(luigi.Event.PROCESS_FAILURE)(_report_dead_worker)

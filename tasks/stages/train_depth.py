@@ -1,0 +1,177 @@
+"""Train the head of `builtin`, `eigen` or `dcnf`."""
+
+import json
+import math
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import luigi
+import numpy as np
+
+from configs.errors import Depth2ActionError
+from configs.loading import PRESETS, load_settings
+from configs.settings import Depth, Frames, Settings
+from models.classifiers.metrics import depth_errors
+from storage.cache.atomic import atomic_path, write_json
+from storage.cache.integrity import is_intact, tensors_digest
+from storage.cache.keys import content_digests, derive_key
+from storage.media.files import content_files, find_videos, stem
+from tasks.cluster.workers import PortableTask
+from tasks.running.progress import Progress
+from tasks.stages.parameters import Location, Overrides
+from tasks.stages.stage import plain_errors
+from tasks.steps.depth import DepthStep
+from tasks.steps.estimators import HEADS, head_kind
+from tasks.steps.workspace import Workspace
+
+if TYPE_CHECKING:
+    from models.depth.people import Cutout
+
+_VERSION = 1
+_EIGEN_CROP = (45 / 480, 471 / 480, 41 / 640, 601 / 640)  # leaves out NYU's white border
+
+
+class TrainDepth(PortableTask):
+    """Fit the head that `depth.model` names to RGB-D pairs, and score it on any test pairs."""
+
+    pairs = Location(description="a folder with train/rgb, train/depth and, if wanted, test/...")
+    people = Location(default="", description="still-camera clips, to cut people out of")
+    people_names = luigi.Parameter(default="", description="only clips named so, as in ido,lena")
+    work_dir = Location(default="work", description="where artifacts go (default: work)")
+    config = Location(list(PRESETS), default="", description="a preset or a YAML file")
+    set = Overrides(default="", description='overrides, such as "depth_training.epochs=4"')
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config, self.set)
+
+    @cached_property
+    def kind(self) -> str:
+        return head_kind(self.settings.depth.model)
+
+    @property
+    def size(self) -> int:
+        return self.settings.depth.size or HEADS[self.kind].size
+
+    @cached_property
+    def clips(self) -> list[str]:
+        if not self.people:
+            return []
+        names = tuple(name.strip() for name in self.people_names.split(","))
+        found = [n for n in find_videos(Path(self.people)) if stem(n).startswith(names)]
+        if not found:
+            raise Depth2ActionError(f"No clips of {self.people_names or 'anyone'} in {self.people}")
+        return [f"{self.people}/{name}" for name in found]
+
+    def pair_files(self, side: str) -> list[tuple[str, str]]:
+        from storage.media.rgbd import list_pairs
+
+        folder = Path(self.pairs, side)
+        return list_pairs(folder) if side == "train" or folder.exists() else []
+
+    @cached_property
+    def recipe(self) -> dict[str, object]:
+        unused = None if self.kind == "eigen" else {"width"}
+        return {
+            "version": _VERSION,
+            **({} if self.kind == "builtin" else {"kind": self.kind}),
+            "backbone": HEADS[self.kind].backbone.identity,
+            "size": self.size,
+            "seed": self.settings.seed,
+            **self.settings.depth_training.model_dump(exclude=unused),
+            "pairs": derive_key(content_digests(self.pair_files("train"))),
+            "people": derive_key(content_digests([content_files(clip) for clip in self.clips])),
+        }
+
+    @cached_property
+    def head_file(self) -> Path:
+        return Path(self.work_dir, "estimators", derive_key(self.recipe), "head.safetensors")
+
+    @cached_property
+    def scores_file(self) -> Path:
+        options = self.settings.depth.model_dump(include={"map_size", "precision"})
+        key = derive_key(content_digests(self.pair_files("test")), options)
+        return self.head_file.with_name(f"scores-{key}.json")
+
+    def complete(self) -> bool:
+        with plain_errors():
+            return is_intact(self.head_file) and is_intact(self.scores_file)
+
+    def run(self) -> None:
+        with plain_errors():
+            if not is_intact(self.head_file):
+                for outdated in self.head_file.parent.glob("scores-*.json"):
+                    outdated.unlink()
+                self._train()
+            write_json(self.scores_file, self._score(), indent=2)
+
+    def _train(self) -> None:
+        import torch
+        from safetensors.numpy import save
+
+        from models.depth.training import make_views, train_head
+        from models.images import fit_short_side
+        from storage.media.rgbd import read_pair
+
+        options, seed = self.settings.depth_training, self.settings.seed
+        runtime = Workspace(Path(self.work_dir), self.settings).runtime("fp32")
+        entry = HEADS[self.kind]
+        backbone = runtime.adopt(entry.head().load_backbone(entry.backbone.fetch()), cast=False)
+        torch.manual_seed(seed)
+        head = entry.head().untrained(options)
+        pairs = [read_pair(files) for files in self.pair_files("train")]
+        shape = fit_short_side(pairs[0][0].shape, self.size, head.multiple)
+
+        views, people = [], self._cut_out_people()
+        advance = Progress().track("Backbone", options.views * len(pairs), "view")
+        look = partial(head.look, backbone)
+        for view in make_views(pairs, people, look, shape, options, seed, runtime):
+            views.append(view)
+            advance()
+        steps = options.epochs * math.ceil(len(views) / options.batch_size)
+        advance = Progress().track("Head", steps, "step")
+        train_head(head, views, options, device=runtime.device, on_step=advance)
+
+        state = {name: each.cpu().contiguous().numpy() for name, each in head.state_dict().items()}
+        metadata = {"recipe": json.dumps(self.recipe), "sha256": tensors_digest(state)}
+        with atomic_path(self.head_file) as temporary:
+            temporary.write_bytes(save(state, metadata))
+
+    def _cut_out_people(self) -> list[Cutout]:
+        from models.depth.people import cut_out
+        from storage.media.video import decode
+
+        clips = [[bgr[..., ::-1] for _, bgr in decode(clip, Frames())] for clip in self.clips]
+        people = cut_out([np.stack(frames) for frames in clips])
+        if self.clips and not people:
+            raise Depth2ActionError(
+                f"Found no person to cut out in {self.people}: at least one clip must show "
+                "someone who crosses the view of a still camera"
+            )
+        return people
+
+    def _score(self) -> dict[str, Any]:
+        """Mean errors of the maps that EstimateDepth would store, enlarged to the truth's size."""
+        from models.images import resize
+        from storage.media.rgbd import read_pair
+
+        depth = Depth.model_validate(
+            self.settings.depth.model_dump() | {"model": str(self.head_file)}
+        )
+        settings = self.settings.model_copy(update={"depth": depth})
+        step = DepthStep(Workspace(Path(self.work_dir), settings))
+        pairs = map(read_pair, self.pair_files("test"))
+        errors: dict[str, list[dict[str, float]]] = {"whole image": [], "Eigen crop": []}
+        for truth, predicted in step.estimate((truth, rgb) for rgb, truth in pairs):
+            enlarged = resize(predicted, truth.shape)
+            top, bottom, left, right = np.rint(np.repeat(truth.shape, 2) * _EIGEN_CROP).astype(int)
+            crop = np.s_[top:bottom, left:right]
+            if truth[crop].any():
+                errors["whole image"].append(depth_errors(enlarged, truth))
+                errors["Eigen crop"].append(depth_errors(enlarged[crop], truth[crop]))
+        return {
+            region: {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+            for region, rows in errors.items()
+            if rows
+        }

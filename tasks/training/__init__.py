@@ -1,0 +1,1 @@
+"""What the training stages need: examples, checkpoints and the training loop."""

@@ -1,0 +1,63 @@
+"""Start fine-tuning from the networks of a run on another dataset."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from configs.errors import DamagedArtifactError, Depth2ActionError, some
+from configs.loading import validate
+from configs.settings import Stream
+from storage.cache.artifacts import read_arrays, read_attributes
+from storage.weights import local_weights
+from tasks.running.job import Job
+from tasks.steps.stream import Arrays
+
+_ALIKE = {"source", "network", "tuned"}
+
+
+@dataclass(frozen=True)
+class Start:
+    path: Path
+    group: str
+    identity: str
+
+    def read(self) -> Arrays:
+        """All but the class layer."""
+        try:
+            weights = read_arrays(self.path, group=self.group)
+        except DamagedArtifactError:  # which would have it deleted, as if we could make it again
+            raise Depth2ActionError(f"tuning.start_from: {self.path} is damaged") from None
+        return {name: array for name, array in weights.items() if not name.startswith("last.")}
+
+
+def find_start(given: str, stream: Stream, job: Job) -> Start:
+    """In a model.h5 or its folder, the first split's network for the same source and network.
+
+    Of several, it takes the one with the same normalisation.
+    """
+    path = Path(given).expanduser()
+    path = path / "model.h5" if path.is_dir() else path
+    try:
+        attributes = read_attributes(path)
+        split = f"split{json.loads(attributes['splits'])[0]}"
+        streams = validate(json.loads(attributes["settings"])).streams
+    except DamagedArtifactError, KeyError:
+        raise Depth2ActionError(f"tuning.start_from: {path} is not a run's model.h5") from None
+    alike = [
+        n
+        for n, each in streams.items()
+        if each.model_dump(include=_ALIKE) == stream.model_dump(include=_ALIKE)
+    ]
+    if not alike:
+        raise Depth2ActionError(
+            f"tuning.start_from: {path} has no fine-tuned {stream.network} on {stream.source}"
+        )
+    trained = set(read_arrays(path, "trained", group=split)["trained"].tolist())
+    tested = (video for sides in job.protocol.splits.values() for video in sides.test)
+    if seen := sorted({video.name for video in tested if video.digest in trained}):
+        raise Depth2ActionError(
+            f"tuning.start_from: the networks in {path} were trained on test videos of this run: "
+            f"{some(seen)}. Start from another dataset."
+        )
+    name = max(alike, key=lambda name: streams[name].stdn == stream.stdn)
+    return Start(path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity)

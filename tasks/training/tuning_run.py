@@ -1,0 +1,120 @@
+"""One network's fine-tuning, from its checkpoint or its start to its last step."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from configs.settings import Schedule, Settings, Stream
+from models.gpus import without_tf32
+from models.runtime import Runtime
+from models.training.network import Classifying
+from models.training.trainer import Descent
+from tasks.cluster.hardware import Share
+from tasks.steps.features import FeaturesStep
+from tasks.steps.workspace import Workspace
+from tasks.training.checkpoints import Checkpoint, State
+from tasks.training.tuning_examples import Examples, Labelled
+
+_POINTS = 20  # on a curve
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a process needs in order to take part."""
+
+    root: Path
+    settings: Settings
+    stream: Stream
+    schedule: Schedule
+    training: list[Labelled]
+    held_out: list[Labelled]
+    start: Mapping[str, np.ndarray] | None  # weights from another dataset, if any
+    checkpoint: Checkpoint
+    share: Share  # of rank 0. The others have as many cores, and the next slots.
+    processes: int
+
+
+class TuningRun:
+    def __init__(self, plan: Plan, rank: int) -> None:
+        self.plan = plan
+        share = Share(plan.share.cores, plan.share.slot + rank)
+        workspace = Workspace(plan.root, plan.settings, share=share)
+        step, cores = FeaturesStep(workspace, plan.stream), plan.share.cores
+        self.examples = Examples(step, plan.training, cores)
+        self.held_out = Examples(step, plan.held_out, cores)
+        self.schedule = plan.schedule if plan.start is None else _transfer(plan, self.examples)
+        self.runtime: Runtime = workspace.runtime(plan.settings.tuning.precision)
+        self.part = workspace.batch_size(self.runtime, on_cpu=16, of_clips=bool(step.network.clip))
+
+        torch.set_num_threads(cores)
+        torch.manual_seed(plan.settings.seed)
+        classes = 1 + max(label for _, label in plan.training)
+        network = Classifying(step.load(), classes, self.schedule.dropout)
+        network.overlay(plan.start or {})
+        self.descent = Descent(network, self.schedule, self.runtime, plan.settings.seed)
+        self.curves: dict[str, list[float]] = {}
+        self.figures: list[tuple[float, float]] = []  # of each step since the last point
+        self.done = 0
+        if state := plan.checkpoint.read():
+            self.descent.restore(state)
+            self.curves = {name: row.tolist() for name, row in state.get("curves", {}).items()}
+            self.figures = state["progress"]["figures"].tolist()
+            self.done = int(state["progress"]["done"])
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.done // self.schedule.steps
+
+    @without_tf32()
+    def finish(self, after_step: Callable[[], None]) -> None:
+        size, steps = self.schedule.batch_size, self.schedule.steps
+        own = self.descent.own_rows
+        offsets = np.array_split(own, math.ceil(len(own) / self.part))
+        parts = [
+            range(step * size + part[0], step * size + part[-1] + 1)
+            for step in range(self.done, steps)
+            for part in offsets
+        ]
+        # On a CPU the network wants every core, and an example costs a hundredth of its pass.
+        readers = self.plan.share.cores if self.runtime.device.type == "cuda" else 1
+        with closing(self.examples.batches(parts, readers)) as batches:
+            while self.done < steps:
+                batch = islice(batches, len(offsets))
+                try:
+                    self.figures.append(self.descent.step(self.done, batch, len(offsets)))
+                except torch.OutOfMemoryError:
+                    raise MemoryError(
+                        f"{self.part} examples at once. Lower run.batch_size"
+                    ) from None
+                self.done += 1
+                if self.done * _POINTS % steps < _POINTS and not self.descent.rank:
+                    self._add_point()
+                after_step()
+
+    def state(self) -> State:
+        return self.descent.state() | {
+            "curves": {name: np.array(values) for name, values in self.curves.items()},
+            "progress": {"done": np.array(self.done), "figures": np.array(self.figures)},
+        }
+
+    def _add_point(self) -> None:
+        loss, accuracy = np.mean(self.figures, axis=0)
+        point, self.figures = {"step": self.done, "loss": loss, "accuracy": accuracy}, []
+        if self.held_out.videos:
+            figures = self.descent.validate(self.held_out.middles(self.part))
+            point |= dict(zip(("validation_loss", "validation_accuracy"), figures, strict=True))
+        for name, value in point.items():
+            self.curves.setdefault(name, []).append(value)
+
+
+def _transfer(plan: Plan, examples: Examples) -> Schedule:
+    transfer = plan.settings.tuning.transfer
+    steps = math.ceil(transfer.epochs * examples.inputs / plan.schedule.batch_size)
+    changes = {"learning_rate": transfer.learning_rate, "steps": steps, "decay_every": steps}
+    return plan.schedule.model_copy(update=changes)
