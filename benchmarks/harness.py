@@ -97,7 +97,7 @@ def stand_in_features(run: RunDataset, images: int) -> FeaturesStep:
 
     As in real ones, about a quarter of fc6 and a tenth of conv5 are not zero.
     """
-    rng = np.random.default_rng(0)
+    rng, cache = np.random.default_rng(0), run.job.cache
     step = FeaturesStep.of(run.job.workspace, run.job.settings.streams["depth-spatial"])
     others = [each for each in ExtractFeatures.steps(run.job.workspace) if each is not step]
     kinds = {"fc6": ((4096,), -0.7), "conv5": ((512, 7, 7), -1.3)}
@@ -106,12 +106,13 @@ def stand_in_features(run: RunDataset, images: int) -> FeaturesStep:
     classes = {label: 0.35 * rng.standard_normal(64, np.float32) for label in labels}
     for video in run.job.videos:
         content = classes[video.label] + rng.standard_normal(64, np.float32)
-        with step.create(video) as writer:
-            for name, (shape, offset) in kinds.items():
-                noise = rng.standard_normal((images, *shape), np.float32)
-                mean = np.resize(content @ mixing[name] / 12 + offset, shape[::-1]).T
-                writer.append(name, to_half((mean + 0.7 * noise).clip(0)))
+        features = {}
+        for name, (shape, offset) in kinds.items():
+            noise = rng.standard_normal((images, *shape), np.float32)
+            mean = np.resize(content @ mixing[name] / 12 + offset, shape[::-1]).T
+            features[name] = to_half((mean + 0.7 * noise).clip(0))
+        cache.slot(step, video).store({}, [features])
         for other in others:
-            other.folder.mkdir(exist_ok=True)
-            os.link(step.path(video), other.path(video))
+            cache.folder(other).mkdir(exist_ok=True)
+            os.link(cache.path(step, video), cache.path(other, video))
     return step

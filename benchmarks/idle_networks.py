@@ -6,13 +6,13 @@ What is left is the time of all but the networks, which is also the limit with t
 import numpy as np
 from luigi.cmdline import luigi_run
 
-from models.runtime import Batcher, Rows
+from models.runtime import Batcher, Outputs
 
 _run = Batcher._run_padded
-_seen: dict[tuple[int, ...], Rows] = {}
+_seen: dict[tuple[int, ...], Outputs] = {}
 
 
-def _repeat(self: Batcher, images: np.ndarray, size: int) -> Rows:
+def _repeat(self: Batcher, images: np.ndarray, size: int) -> Outputs:
     key = id(self), *images.shape[1:]
     if key not in _seen:
         _seen[key] = _run(self, images[np.arange(size) % len(images)], size)

@@ -15,9 +15,10 @@ import torch
 
 from benchmarks.harness import BUILTIN, gather, luigi
 from configs.settings import Stream
+from models.backbones import BACKBONES, VGG16
 from pipeline import estimate_depth, extract_features, read_video
+from storage.weights import HubWeights
 from tasks.cluster.hardware import available_cores
-from tasks.networks import NETWORKS, VGG16
 from tasks.running.job import Flags, Job
 from tasks.steps.estimators import HEADS
 from tasks.steps.features import FeaturesStep
@@ -40,7 +41,7 @@ def networks(frames: np.ndarray) -> None:
         each = seconds(partial(estimate_depth, frames, model=model)) / len(frames)
         print(f"{model}: {1000 * each:.0f} ms a frame")
     ours = partial(extract_features, frames[:40], source="rgb", network="c3d-vgg16")
-    clips, plain = len(ours().rows), NETWORKS["c3d-vgg16"].load(VGG16.fetch())
+    clips, plain = len(ours().rows), BACKBONES["c3d-vgg16"].load(HubWeights.named(VGG16).fetch())
     with torch.inference_mode():
         stock = seconds(lambda: plain(torch.rand(clips, 3, 16, 112, 112)))
     print(f"C3D: {seconds(ours) / clips:.2f} s a clip, and {stock / clips:.2f} s in plain PyTorch")
@@ -58,13 +59,16 @@ def reading(folder: Path) -> None:
     for stage in ("ComputeMotionMaps", "ComputeFlow"):
         luigi(folder, stage, "--dataset", "clips", "--set", overrides)
     job = Job(Flags(str(folder / "clips"), work_dir=str(folder / "work"), set=overrides))
-    videos, cores = [Labelled(video, 0) for video in job.videos], available_cores()
+    cores = available_cores()
     batches = [range(start, start + 32) for start in range(0, _EXAMPLES, 32)]
     for stream in (
         *(Stream(source=source) for source in ("depth", "mdmm", "rgb", "flow")),
         Stream(source="depth", network="c3d-vgg16"),
     ):
-        examples = Examples(FeaturesStep(job.workspace, stream), videos, cores)
+        step = FeaturesStep(job.workspace, stream)
+        videos = [Labelled(job.cache.path(step.inputs[0], video), 0) for video in job.videos]
+        examples = Examples(step, videos, cores)
+        list(examples.batches(batches[:cores], cores))  # This starts the helpers.
         start = time.perf_counter()
         count = sum(len(labels) for _, labels in examples.batches(batches, cores))
         rate = count / (time.perf_counter() - start)

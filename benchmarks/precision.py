@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import BUILTIN, gather, measure
-from configs.settings import Codebook
-from models.encoders.vlad import fit_codebook, latent_concepts, unit
+from configs.settings import Codebook, Settings
+from models.encoders.encoder import unit
+from models.encoders.vlad import Vlad, fit_codebook, latent_concepts
 from models.halves import widen
+from models.rows import Arrays
 from pipeline import ComputeMotionMaps, ExtractFeatures
 from pipeline.reports.console import print_table
 from storage.cache.artifacts import read_arrays
 from tasks.running.job import Flags
-
-type Arrays = dict[str, np.ndarray]
 
 
 def run(flags: Flags, depth: str, features: str) -> tuple[list[np.ndarray], list[list[Arrays]]]:
@@ -26,21 +26,24 @@ def run(flags: Flags, depth: str, features: str) -> tuple[list[np.ndarray], list
     overrides = f"{flags.set} depth.precision={depth} features.precision={features}"
     task = ExtractFeatures(**flags._replace(set=overrides)._asdict())
     measure(Path.cwd(), "luigi", *task.arguments())
-    videos, workspace = task.job.videos, task.job.workspace
+    videos, workspace, cache = task.job.videos, task.job.workspace, task.job.cache
     motion = ComputeMotionMaps.steps(workspace)[0]
     return (
-        [widen(read_arrays(motion.path(video), "mdmm")["mdmm"]) for video in videos],
-        [[read_arrays(step.path(video)) for video in videos] for step in task.steps(workspace)],
+        [widen(read_arrays(cache.path(motion, video), "mdmm")["mdmm"]) for video in videos],
+        [
+            [read_arrays(cache.path(step, video)) for video in videos]
+            for step in task.steps(workspace)
+        ],
     )
 
 
 def least_cosines(exact: list[Arrays], other: list[Arrays]) -> np.ndarray:
     """Of the mean fc6, of conv5, and of its VLAD under a codebook of the exact features."""
     concepts = np.concatenate([latent_concepts(video["conv5"]) for video in exact])
-    codebook = fit_codebook(concepts, Codebook(), 0)
+    codebook = Vlad(*fit_codebook(concepts, Codebook(), 0))
 
     def vectors(video: Arrays) -> list[np.ndarray]:
-        described = codebook.describe(video, Codebook().neighbors)
+        described = codebook.transform(video, Settings())
         return [
             unit(widen(v).ravel()) for v in (described["fc6"], video["conv5"], described["conv5"])
         ]

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from models.backbones import DINOV2, RESNET18, VGG16
 from models.backbones.resnet import Resnet18, timm_names
 from models.backbones.vgg import Vgg16
 from storage.weights import HubWeights
-from tasks.networks import DINOV2, RESNET18, VGG16
 
 
 def fill_cache(cache: Path) -> None:
@@ -27,7 +27,8 @@ def fill_cache(cache: Path) -> None:
         save_file(tensors, folder / "model.safetensors")
 
 
-def _snapshot(cache: Path, weights: HubWeights) -> Path:
+def _snapshot(cache: Path, name: str) -> Path:
+    weights = HubWeights.named(name)
     repository = cache / f"models--{weights.repository.replace('/', '--')}"
     folder = repository / "snapshots" / weights.commit
     folder.mkdir(parents=True)

@@ -131,7 +131,10 @@ def fits(folder: Path, arguments: argparse.Namespace) -> None:
     run = RunDataset(**flags._asdict())
     step = stand_in_features(run, images=5)
     splits = [
-        [[(str(step.path(v)), v.label) for v in side] for side in (split.train, split.test)]
+        [
+            [(str(run.job.cache.path(step, v)), v.label) for v in side]
+            for side in (split.train, split.test)
+        ]
         for split in run.job.protocol.splits.values()
     ]
     (folder / "splits.json").write_text(json.dumps(splits))

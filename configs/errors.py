@@ -12,6 +12,10 @@ class BadVideoError(Depth2ActionError):
     """A video that no machine could use. The message is the reason."""
 
 
+class BadFramesError(Depth2ActionError, ValueError):
+    """Frames from Python that have the wrong shape or type."""
+
+
 class DamagedArtifactError(Depth2ActionError):
     """An HDF5 file that has to be made again."""
 

@@ -1,8 +1,9 @@
 """Resolve the settings: defaults, a sensor's, the dataset's own, `--config`, and then `--set`."""
 
 import difflib
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -54,6 +55,15 @@ def validate(tree: dict[str, Any]) -> Settings:
     except ValidationError as error:
         problems = [_explain(problem) for problem in error.errors()]
         raise Depth2ActionError("\n".join(problems)) from None
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each setting, named and written as `--set` takes it."""
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
 
 
 def _read_config(config: str) -> dict[str, Any]:

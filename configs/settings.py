@@ -24,9 +24,6 @@ def _as_list(value: object) -> object:
 
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-Source = Literal[
-    "depth", "mdmm", "difference", "moments", "motion-views", "pose-views", "rgb", "flow"
-]
 Normalization = Literal["stdn", "blended", "none", "intra-frame", "uniform", "gaussian", "warp"]
 Rule = Literal["fc6", "conv5", "early", "late", "end-to-end"]
 TableRows = Literal["unnormalized", "difference", "depth-c3d", "rgb", "flow", "rgb-c3d", "idt"]
@@ -44,13 +41,6 @@ Variants = Annotated[tuple[Variant, ...], BeforeValidator(_as_list)]
 
 SENSOR = "sensor"  # the value of depth.model under which the clips are depth already
 TRAJECTORIES = "idt"  # in a stream, it takes the place of a network
-_SECTIONS_OF_METHOD = {
-    "svm": (
-        *("stdn", "motion", "flow", "features", "trajectories", "streams"),
-        *("tuning", "codebook", "svm", "fusion"),
-    ),
-    "prnn": ("prnn",),
-}
 
 
 class Section(BaseModel):
@@ -112,15 +102,13 @@ class Trajectories(Section):
 
 
 class Stream(Section):
-    source: Source
+    source: str
     network: str = "vgg16"
+    # It is left out of dumps while unset, as the stored keys of earlier runs do not have it.
+    encoder: str | None = Field(default=None, exclude_if=lambda name: name is None)
     tuned: bool = False
-    stdn: Normalization | None = None  # in place of stdn.method
-    frames: int | None = Field(default=None, ge=1, le=1024)  # and of features.frames or clips
-
-    @property
-    def sees_depth(self) -> bool:
-        return self.source not in ("rgb", "flow")
+    stdn: Normalization | None = None  # It takes the place of stdn.method.
+    frames: int | None = Field(default=None, ge=1, le=1024)  # And of features.frames or clips.
 
 
 class Schedule(Section):
@@ -337,27 +325,6 @@ class Settings(Section):
         own = [stream.stdn for stream in self.streams.values() if stream.stdn]
         return list(dict.fromkeys([self.stdn.method, *own]))
 
-    @property
-    def uses_depth(self) -> bool:
-        return self.method == "prnn" or any(each.sees_depth for each in self.streams.values())
-
-    def deciding(self) -> dict[str, object]:
-        """The settings that decide a result, less those that only say how to compute it."""
-        others = {"run", "slurm", "depth_training", *self.unused_sections()}
-        return self.model_dump(mode="json", exclude=others)
-
-    def unused_sections(self) -> set[str]:
-        """The sections that a run of this method and these streams does not read."""
-        streams = self.streams.values()
-        is_read = {
-            "tables": False,
-            "tuning": any(stream.tuned for stream in streams),
-            "trajectories": any(stream.network == TRAJECTORIES for stream in streams),
-            "flow": "warp" in self.normalizations or any(each.source == "flow" for each in streams),
-        }
-        others = [names for method, names in _SECTIONS_OF_METHOD.items() if method != self.method]
-        return {name for name, read in is_read.items() if not read}.union(*others)
-
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
         for name in self.fused_streams:
@@ -372,10 +339,6 @@ class Settings(Section):
                 )
         if both := self.streams.keys() & self.fusion.scores.keys():
             raise ValueError(f"{both.pop()} names both a stream and one of fusion.scores")
-        if self.from_sensor and (
-            "warp" in self.normalizations or not all(s.sees_depth for s in self.streams.values())
-        ):
-            raise ValueError("A sensor's recordings have no RGB, for streams or stdn.method=warp")
         if self.codebook.neighbors > self.codebook.centers:
             raise ValueError(
                 f"codebook.neighbors ({self.codebook.neighbors}) must not exceed "

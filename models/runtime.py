@@ -16,7 +16,7 @@ from configs.settings import Precision
 from models.backbones.winograd import use_winograd
 from models.gpus import gpu_problem, usable_gpus, without_tf32
 
-type Rows = tuple[np.ndarray, ...]
+type Outputs = tuple[np.ndarray, ...]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MOST_LANES = 8
@@ -94,11 +94,11 @@ class Batcher:
         self.runtime = runtime
         self.batch_size = batch_size
 
-    def map[Tag](self, images: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Rows]]:
+    def map[Tag](self, images: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Outputs]]:
         """Yield each image's tag with its row of every output, in order."""
-        waiting: deque[tuple[tuple[Tag, ...], Future[Rows]]] = deque()
+        waiting: deque[tuple[tuple[Tag, ...], Future[Outputs]]] = deque()
 
-        def finish(leave: int) -> Iterator[tuple[Tag, Rows]]:
+        def finish(leave: int) -> Iterator[tuple[Tag, Outputs]]:
             while len(waiting) > leave:
                 tags, outputs = waiting.popleft()
                 yield from zip(tags, zip(*outputs.result(), strict=True), strict=True)
@@ -111,7 +111,7 @@ class Batcher:
                     yield from finish(leave=2 * self.runtime.lanes)
             yield from finish(leave=0)
 
-    def _run(self, images: np.ndarray) -> Rows:
+    def _run(self, images: np.ndarray) -> Outputs:
         size = self.batch_size
         if len(images) > size:
             parts = [self._run(images[i : i + size]) for i in range(0, len(images), size)]
@@ -124,7 +124,7 @@ class Batcher:
         self.batch_size = min(self.batch_size, size // 2)
         return self._run(images)
 
-    def _run_padded(self, images: np.ndarray, size: int) -> Rows:
+    def _run_padded(self, images: np.ndarray, size: int) -> Outputs:
         # Kernels are chosen by shape, so with one batch size a result is the same to the last
         # bit whichever videos shared its batch, and a resumed run equals an unbroken one.
         padded = torch.from_numpy(images[np.arange(size) % len(images)])

@@ -13,3 +13,17 @@ def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
+    """Return its state, under names such as `3.exp_avg` for that of the fourth parameter."""
+    state = optimizer.state_dict()["state"]
+    return to_arrays({f"{n}.{kind}": t for n, each in state.items() for kind, t in each.items()})
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for name, tensor in to_tensors(arrays).items():
+        number, kind = name.split(".")
+        state.setdefault(int(number), {})[kind] = tensor
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

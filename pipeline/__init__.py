@@ -22,6 +22,7 @@ from pipeline.paper.reproduce import ReproducePaper
 from pipeline.prediction import Prediction
 from pipeline.recognizer import Recognizer
 from pipeline.run import RunDataset
+from tasks.stages.after_tuning import ClassifyVideos, ExtractTunedFeatures
 from tasks.stages.codebook import FitCodebook
 from tasks.stages.encode import EncodeVideos
 from tasks.stages.evaluate import Evaluate
@@ -29,13 +30,14 @@ from tasks.stages.fine_tune import FineTune
 from tasks.stages.prnn import LearnPrnn, PretrainPrnn, RefinePrnn
 from tasks.stages.svm import TrainSvm
 from tasks.stages.train_depth import TrainDepth
-from tasks.steps.depth import EstimateDepth
-from tasks.steps.features import ExtractFeatures
-from tasks.steps.flow import ComputeFlow
-from tasks.steps.frames import ExtractFrames
-from tasks.steps.motion import ComputeMotionMaps
-from tasks.steps.normalize import NormalizeDepth
-from tasks.steps.tuned import ClassifyVideos, ExtractTunedFeatures
+from tasks.stages.videos import (
+    ComputeFlow,
+    ComputeMotionMaps,
+    EstimateDepth,
+    ExtractFeatures,
+    ExtractFrames,
+    NormalizeDepth,
+)
 
 if luigi_defaults.is_luigi_command():
     luigi_defaults.install(sys.argv)

@@ -11,9 +11,9 @@ import numpy as np
 
 from configs.errors import BadVideoError
 from configs.loading import settings_from
-from configs.settings import Source, Stream
+from configs.settings import Stream
+from models.streams import check_stream
 from storage.media.files import content_files
-from tasks.feed import check_stream
 from tasks.steps.depth import DepthStep
 from tasks.steps.features import FeaturesStep
 from tasks.steps.workspace import Workspace
@@ -87,7 +87,7 @@ def estimate_depth(
 
 
 def extract_features(
-    maps: np.ndarray, *, source: Source = "depth", network: str = "vgg16", frames: int | None = None
+    maps: np.ndarray, *, source: str = "depth", network: str = "vgg16", frames: int | None = None
 ) -> Features:
     """fc6 and conv5 of evenly spaced `maps`, which hold what `source` names, as it is stored."""
     layout = _LAYOUTS.get(source, ("maps", "height", "width"))
@@ -97,6 +97,6 @@ def extract_features(
     workspace = _workspace(("depth.model", "builtin"), *given)
     check_stream(source, stream := Stream(source=source, network=network))
     step = FeaturesStep.of(workspace, stream)
-    rows, images = step.feed.sample(range(len(maps)), lambda chosen: maps[chosen])
-    ((_, outputs),) = step.activations([(None, images)])
-    return Features(**step.as_stored(outputs), rows=rows)
+    sample = step.source.sample(maps, range(len(maps)), step.backbone, step.max_count)
+    (features,) = step.extract([sample])
+    return Features(features["fc6"], features["conv5"], sample.rows)

@@ -1,45 +1,60 @@
 """Recognise actions in new videos, with the model that a run saved."""
 
 import math
+import os
 import shutil
 import tempfile
-import uuid
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 
 from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.classifiers.fusion import consensus
-from pipeline.judges import Descriptors, PrnnJudge, StreamJudge
+from models.classifiers.fusion import spread
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
-from storage.cache.artifacts import read_pieces
-from tasks.fitted.model_file import SplitModel, read_model
-from tasks.steps.depth import depth_step, frame_seconds, reading_step
-from tasks.steps.step import outstanding
+from tasks.fitted.model import SplitModel
+from tasks.fitted.model_file import read_model
+from tasks.fitted.prnn import PrnnModel
+from tasks.fitted.streams import FusedModel
+from tasks.running.video import Video
+from tasks.steps.chain import Chain
+from tasks.steps.depth import depth_step, reading_step
 from tasks.steps.stream import Windows
-from tasks.steps.workspace import Video, Workspace
+
+type PathOrFrames = str | os.PathLike[str] | Iterable[np.ndarray]
+
+_WINDOWS_AT_ONCE = 64  # Their features are held in memory together.
+
+
+@dataclass(frozen=True)
+class _Clip:
+    chain: Chain
+    edges: np.ndarray  # The times at which its frames begin, and at which the last one ends.
+    models: Sequence[SplitModel]  # Those that answer for it.
 
 
 class Recognizer:
-    """Takes a video through the same steps as training did, in a temporary folder.
+    """Takes a clip through the same steps as training did, with no work folder.
 
-    A run has a model for each split. A new video gets the mean of their probabilities. A video
-    that the run tested gets the model of the first split that tested it, which never trained on it.
+    A clip is the path of a video, a folder of frames or a recording. Or it is the frames, as an
+    array or any iterable: uint8 (frames, height, width, RGB), or for a sensor's model (frames,
+    height, width). `fps` is then their rate, by default 30, or for depth the model's `frames.fps`.
+
+    A run has a model for each split. A new clip gets the mean of their probabilities. A file that
+    the run tested gets the model of the first split that tested it, which never trained on it.
     """
 
-    def __init__(self, workspace: Workspace, splits: Mapping[int, SplitModel]) -> None:
-        self.settings = settings = workspace.settings
-        self.classes = sorted({name for split in splits.values() for name in split.classes})
-        self._splits = splits
-        self._workspace = workspace
-        self._judge = PrnnJudge(workspace) if settings.method == "prnn" else StreamJudge(workspace)
-        weakref.finalize(self, shutil.rmtree, workspace.root, ignore_errors=True)
+    def __init__(self, splits: Mapping[int, SplitModel]) -> None:
+        self._models = list(splits.values())
+        self._workspace = self._models[0].workspace
+        self.settings = self._workspace.settings
+        self.classes = sorted({name for model in self._models for name in model.classes})
 
     @classmethod
     def load(
@@ -55,10 +70,9 @@ class Recognizer:
             raise Depth2ActionError(f"There is no model at {file}")
         scratch = Path(tempfile.mkdtemp(prefix="depth2action-"))
         try:
-            workspace, splits = read_model(file, scratch, device)
+            splits = read_model(file, scratch, device)
             if split is not None and split not in splits:
                 raise Depth2ActionError(f"{file} has no split {split}, only: {some(splits)}")
-            return cls(workspace, {split: splits[split]} if split else splits)
         except BaseException as error:
             shutil.rmtree(scratch)
             if isinstance(error, DamagedArtifactError):
@@ -67,14 +81,22 @@ class Recognizer:
                     "trained it makes it again."
                 ) from error
             raise
+        recognizer = cls({split: splits[split]} if split else splits)
+        weakref.finalize(recognizer, shutil.rmtree, scratch, ignore_errors=True)
+        return recognizer
 
-    def predict(self, video: str | Path) -> Prediction:
-        """Classify a whole video file, folder of frames or recording."""
-        with self._prepared(video) as (prepared, edges):
-            return self._predict(prepared, edges, [None])[0]
+    def predict(self, video: PathOrFrames, *, fps: float | None = None) -> Prediction:
+        """Classify a whole clip."""
+        with self._open(video, fps) as clip:
+            return self._predict(clip, [None])[0]
 
     def timeline(
-        self, video: str | Path, *, window_seconds: float, step_seconds: float | None = None
+        self,
+        video: PathOrFrames,
+        *,
+        window_seconds: float,
+        step_seconds: float | None = None,
+        fps: float | None = None,
     ) -> list[Prediction]:
         """Classify a window every `step_seconds`, which by default is the window's length."""
         step = window_seconds if step_seconds is None else step_seconds
@@ -82,74 +104,84 @@ class Recognizer:
             raise Depth2ActionError(
                 f"The window and step must be at least 0.01 s, not {window_seconds} and {step}"
             )
-        with self._prepared(video) as (prepared, edges):
-            # The last window moves back to end with the video, so that it is as long as the rest.
-            latest = max(edges[-1] - window_seconds, 0)
-            starts = np.append(np.arange(0, latest - 1e-6, step), latest)
-            firsts, stops = np.searchsorted(edges[:-1] + 1e-3, [starts, starts + window_seconds])
-            firsts = np.minimum(firsts, len(edges) - 2)
-            windows = dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1), strict=True))
-            return self._predict(prepared, edges, list(windows))
+        with self._open(video, fps) as clip:
+            windows = _windows(clip.edges, window_seconds, step)
+            groups = batched(windows, _WINDOWS_AT_ONCE, strict=False)
+            return [prediction for group in groups for prediction in self._predict(clip, group)]
 
-    def describe(self, video: str | Path) -> Descriptors:
-        """Each stream's unit-length `fc6` and `conv5` (VLAD), or `fisher`, by the first split."""
-        if not isinstance(self._judge, StreamJudge):
+    def describe(
+        self, video: PathOrFrames, *, fps: float | None = None
+    ) -> dict[str, dict[str, np.ndarray]]:
+        """Return each stream's unit-length `fc6` and `conv5`, or `fisher`, by the first split."""
+        model = self._models[0]
+        if not isinstance(model, FusedModel):
             raise Depth2ActionError("A PRNN model has no streams to describe")
-        with self._prepared(video) as (prepared, _):
-            return self._judge.describe(prepared, next(iter(self._splits.values())))
+        with self._open(video, fps) as clip:
+            return {
+                name: {kind: rows[0] for kind, rows in stream.describe(clip.chain, [None]).items()}
+                for name, stream in model.streams.items()
+            }
 
     def live(self) -> LiveRecognizer:
-        """For a PRNN model: something to give a sensor's frames to, as they come."""
-        return self._live(list(self._splits.values()))
+        """For a PRNN model, return something to give a sensor's frames to as they come."""
+        return self._live(self._models)
 
-    def follow(self, video: str | Path) -> Iterator[Prediction]:
-        """For a PRNN model: the answer after each frame of a video, from the frames so far."""
-        self.live()  # so that another model is refused before any work
-        with self._prepared(video) as (prepared, edges):
-            live, path = (
-                self._live(self._models(prepared)),
-                depth_step(self._workspace).path(prepared),
-            )
-            maps = read_pieces(path, "depth", range(len(edges) - 1))
-            for depth, end in zip(maps, edges[1:].round(3).tolist(), strict=True):
-                yield replace(live.update(depth), end_seconds=end)
+    def follow(self, video: PathOrFrames, *, fps: float | None = None) -> Iterator[Prediction]:
+        """For a PRNN model, yield the answer after each frame, from the frames so far."""
+        self.live()  # This refuses any other model before the work begins.
+        with self._open(video, fps) as clip:
+            live = self._live(clip.models)
+            depth = clip.chain.output(depth_step(self._workspace))["depth"]
+            for row, end in enumerate(clip.edges[1:].round(3).tolist()):
+                yield replace(live.update(depth[row]), end_seconds=end)
 
     def _live(self, models: Sequence[SplitModel]) -> LiveRecognizer:
-        if not isinstance(self._judge, PrnnJudge):
+        networks = [(each.network, each.classes) for each in models if isinstance(each, PrnnModel)]
+        if not networks:
             raise Depth2ActionError(
                 "Live prediction needs a model trained with --config prnn or prnn-small. "
                 "This one can give a timeline of windows."
             )
-        networks = [(self._judge.network(model), model.classes) for model in models]
         return LiveRecognizer(networks, self.classes, self.settings)
 
     @contextmanager
-    def _prepared(self, path: str | Path) -> Iterator[tuple[Video, np.ndarray]]:
-        """Make the video's maps, and yield it with the times at which its frames begin and end."""
-        video = Video.at(path)
-        video = video._replace(file=f"{uuid.uuid4().hex}.h5")  # two calls may overlap in `follow`
-        work = outstanding(self._judge.reads, [video])
-        try:
-            reading_step(self._workspace).extract(video)
-            for step in work:
-                list(step.process(step.lacking([video])))
-            seconds = frame_seconds(self._workspace, video)
+    def _open(self, video: PathOrFrames, fps: float | None) -> Iterator[_Clip]:
+        from storage.media.footage import ArrayFootage, FileFootage, Footage
+
+        footage: Footage
+        if isinstance(video, str | os.PathLike):
+            name = os.fspath(video)
+            if fps is not None:
+                raise Depth2ActionError(f"fps is the rate of frames in memory, not of {name}")
+            footage, digest = FileFootage(name), Video.at(name).digest
+        else:
+            footage, name, digest = ArrayFootage(video, fps), "The frames", None
+        testers = [model for model in self._models if digest in model.tested]
+        step = reading_step(self._workspace)
+        with Chain(footage) as chain:
+            try:
+                seconds = step.seconds(chain.output(step), footage)
+            except BadVideoError as error:
+                raise BadVideoError(f"{name}: {error}") from None
             last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
-            yield video, np.append(seconds, seconds[-1] + last)
-        except BadVideoError as error:
-            raise BadVideoError(f"{path}: {error}") from None
-        finally:
-            for step in work:
-                step.path(video).unlink(missing_ok=True)
+            yield _Clip(chain, np.append(seconds, seconds[-1] + last), testers[:1] or self._models)
 
-    def _models(self, video: Video) -> list[SplitModel]:
-        splits = list(self._splits.values())
-        return [split for split in splits if video.digest in split.tested][:1] or splits
-
-    def _predict(self, video: Video, edges: np.ndarray, windows: Windows) -> list[Prediction]:
-        models, predictions = self._models(video), []
-        for window, rows in zip(windows, self._judge.judge(video, windows, models), strict=True):
-            mean = consensus(rows, [model.classes for model in models], self.classes)
-            start, end = edges[[window.start, window.stop] if window else [0, -1]]
-            predictions.append(Prediction.of(self.classes, mean, start, end))
+    def _predict(self, clip: _Clip, windows: Windows) -> list[Prediction]:
+        by_model = [
+            spread(model.predict(clip.chain, windows), model.classes, self.classes)
+            for model in clip.models
+        ]
+        predictions = []
+        for window, probabilities in zip(windows, np.mean(by_model, axis=0), strict=True):
+            start, end = clip.edges[[window.start, window.stop] if window else [0, -1]]
+            predictions.append(Prediction.of(self.classes, probabilities, start, end))
         return predictions
+
+
+def _windows(edges: np.ndarray, window_seconds: float, step_seconds: float) -> list[range]:
+    """Return each window's frames. The last moves back, so that it is as long as the others."""
+    latest = max(edges[-1] - window_seconds, 0)
+    starts = np.append(np.arange(0, latest - 1e-6, step_seconds), latest)
+    firsts, stops = np.searchsorted(edges[:-1] + 1e-3, [starts, starts + window_seconds])
+    firsts = np.minimum(firsts, len(edges) - 2)
+    return list(dict.fromkeys(map(range, firsts, np.maximum(stops, firsts + 1), strict=True)))

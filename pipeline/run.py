@@ -7,9 +7,9 @@ from pathlib import Path
 import luigi
 
 from pipeline.paper.reproduce import ReproducePaper
-from storage.cache.atomic import write_text
 from storage.cache.integrity import is_intact
 from tasks.running.progress import say
+from tasks.running.repair import keep_copy, write_result
 from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
 from tasks.stages.train_depth import TrainDepth
@@ -33,6 +33,9 @@ class RunDataset(Stage):
     def artifacts(self) -> list[Path]:
         return [self.results / "report.html"]
 
+    def discard(self) -> None:
+        keep_copy(self.artifacts()[0])
+
     def ledgers(self) -> list[str]:
         return []
 
@@ -42,7 +45,7 @@ class RunDataset(Stage):
     def work(self, advance: Callable[[], None]) -> None:
         from pipeline.reports.report import render_report
 
-        write_text(self.artifacts()[0], render_report(self.results, self.job))
+        write_result(self.artifacts()[0], render_report(self.results, self.job))
         advance()
 
 
@@ -62,9 +65,15 @@ def _announce(task: luigi.Task) -> None:
         print_results(json.loads((task.results / "results.json").read_bytes()))
         print(task.results, flush=True)
     elif isinstance(task, Stage) and task.is_root:
-        files = (path for part in task.parts() for path in part.artifacts())
         say(f"{task.title} is done.")
-        print(*dict.fromkeys(path.parent for path in files), sep="\n", flush=True)
+        _print_artifacts(task)
+
+
+def _print_artifacts(task: Stage) -> None:
+    """Print a fit's files, or the folders that hold a file for each video."""
+    artifacts = (each for part in task.parts() for each in part.describe_artifacts())
+    places = (each.path.parent if each.clip else each.path for each in artifacts)
+    print(*dict.fromkeys(places), sep="\n", flush=True)
 
 
 for _kind in (Stage, TrainDepth):

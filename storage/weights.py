@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from configs.errors import Depth2ActionError
 from storage.cache.atomic import read_json, write_json
@@ -18,6 +19,10 @@ class HubWeights:
     repository: str
     commit: str
     advice: str = ""
+
+    @classmethod
+    def named(cls, identity: str) -> Self:
+        return cls(*identity.split("@"))
 
     @property
     def identity(self) -> str:

@@ -6,29 +6,44 @@ The moment is the WRITES-th write to an artifact after FILES files match PATTERN
 interrupt a run there on a machine of any speed.
 """
 
+import fcntl
 import os
 import signal
 import sys
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 
 from luigi.cmdline import luigi_run
 
-from storage.cache.artifacts import _Sink
+from tasks.cluster import parallel
 
 pattern, files, writes = sys.argv[1:4]
-writes_left = get_context("fork").Value("i", int(writes))
-write = _Sink.write
+countdown = Path(".writes-left")  # Its size counts the writes that are left.
 
 
-def write_and_perhaps_stop(sink, data):
-    with writes_left.get_lock():
-        if writes_left.value and len(list(Path().glob(pattern))) >= int(files):
-            writes_left.value -= 1
-            if not writes_left.value:
-                os.killpg(0, signal.SIGSTOP)
-    return write(sink, data)
+def watch_writes(then=None, *arguments):
+    from storage.cache.artifacts import _Sink
+
+    write = _Sink.write
+
+    def write_and_perhaps_stop(sink, data):
+        with countdown.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            left = len(file.read())
+            if left and len(list(Path().glob(pattern))) >= int(files):
+                file.truncate(left - 1)
+                if left == 1:
+                    os.killpg(0, signal.SIGSTOP)
+        return write(sink, data)
+
+    _Sink.write = write_and_perhaps_stop
+    if then:
+        from tasks.cluster import parallel
+
+        getattr(parallel, then)(*arguments)
 
 
-_Sink.write = write_and_perhaps_stop
+countdown.write_bytes(bytes(int(writes)))
+watch_writes()
+parallel._start_helper = partial(watch_writes, "_start_helper")
 luigi_run(sys.argv[4:])

@@ -12,6 +12,9 @@ import cv2
 import h5py
 import numpy as np
 
+from configs.errors import DamagedArtifactError
+from storage.weights import HubWeights
+
 BIN = Path(sys.executable).parent
 # The real networks, on inputs small enough for a run to take seconds.
 TINY = (
@@ -20,6 +23,10 @@ TINY = (
 )
 VIDEO_STAGES = ("frames", "depth", "normalized", "motion", "features")
 CODECS = {".avi": "MJPG", ".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".webm": "VP80"}
+
+
+def fetch(name):
+    return HubWeights.named(name).fetch()
 
 
 def write_video(path, frames, fps=30):
@@ -152,3 +159,16 @@ def wait_for(condition, seconds=400):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return value
+
+
+# Helper processes import what they run, and can't import a test's own module.
+
+
+def square_and_pid(number):
+    return number * number, os.getpid()
+
+
+def fail_or_wait(item):
+    if item == 0:
+        raise DamagedArtifactError(Path("a.h5"))
+    time.sleep(1000)

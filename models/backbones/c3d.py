@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from configs.errors import Depth2ActionError, some
-from models.backbones.vgg import Vgg16
+from models.backbones.vgg import Vgg16, load_vgg16
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
 _BLOCKS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
@@ -121,3 +121,7 @@ def inflate(vgg: Vgg16) -> C3d:
         (identity, zeros.clone()),
     ]
     return _assemble(layers, wants_bytes=False)
+
+
+def load_inflated_vgg16(folder: Path) -> C3d:
+    return inflate(load_vgg16(folder))

@@ -63,13 +63,14 @@ class Dinov2Features(nn.Module):
         self.backbone, self.width = backbone, backbone.patches.out_channels
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return token_features(self.backbone(images, (_DEPTH,)), images)
+        """Return the last layer's class token, and its patch tokens pooled into 7x7 cells."""
+        tokens = self.backbone(images, (_DEPTH,))
+        patches = tokens[:, 1:].unflatten(1, (images.shape[2] // PATCH, -1))
+        return tokens[:, 0], functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), 7)
 
 
-def token_features(tokens: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
-    """A layer's class token, for fc6, and its patch tokens in 7x7 cells, for conv5."""
-    patches = tokens[:, 1:].unflatten(1, (images.shape[2] // PATCH, -1))
-    return tokens[:, 0], functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), 7)
+def load_dinov2_features(folder: Path) -> Dinov2Features:
+    return Dinov2Features(load_dinov2(folder))
 
 
 def load_dinov2(folder: Path) -> Dinov2:

@@ -10,16 +10,18 @@ from models.images import IMAGENET_MEAN, IMAGENET_STD, fit_short_side
 _FLOW_MEAN, _FLOW_STD = (0.5,), (0.06,)  # 2.4 pixels
 
 
-def stretch(inputs: np.ndarray, size: int, patch: int = 0) -> np.ndarray:
-    """(inputs, ..., height, width) to squares, or with a `patch`, to their own aspect."""
+def resize_to_square(inputs: np.ndarray, size: int) -> np.ndarray:
+    """Stretch (inputs, ..., height, width) to `size` on both sides."""
     maps = torch.from_numpy(inputs.reshape(len(inputs), -1, *inputs.shape[-2:]))
-    if patch:  # as a depth estimator resizes, so that the two can share a pass
-        shape, levels = fit_short_side(maps.shape[2:], size, patch), (255 * maps).round().byte()
-        return (
-            functional.interpolate(levels, shape, mode="bicubic", antialias=True).div(255).numpy()
-        )
     resized = functional.interpolate(maps, (size, size), mode="bilinear", antialias=True)
     return resized.numpy().reshape(*inputs.shape[:-2], size, size)
+
+
+def resize_to_patches(images: np.ndarray, short_side: int, patch_size: int) -> np.ndarray:
+    """Resize (images, channels, height, width) to whole patches, keeping the aspect."""
+    shape = fit_short_side(images.shape[2:], short_side, patch_size)
+    levels = (255 * torch.from_numpy(images)).round().byte()
+    return functional.interpolate(levels, shape, mode="bicubic", antialias=True).div(255).numpy()
 
 
 def activations(network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -75,3 +75,7 @@ def load_resnet18(folder: Path) -> Resnet18:
             ours[f"{name}.bias"] = theirs[f"{norm}.bias"] - scale * theirs[f"{norm}.running_mean"]
     network.load_state_dict(ours)
     return network
+
+
+def load_early_resnet18(folder: Path) -> EarlyResnet18:
+    return EarlyResnet18(load_resnet18(folder))

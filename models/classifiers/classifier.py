@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from configs.settings import Rule, Svm
-from models.classifiers.fusion import fit_mixture, fit_sharpness, mix, softmax
-from models.classifiers.svm import Mapper, combine, gram_matrix, solve_least_squares, solve_svm
+from models.classifiers.fusion import fit_inverse_temperature, fit_mixture, mix, softmax
+from models.classifiers.svm import combine, gram_matrix, solve_least_squares, solve_svm
 from models.halves import widen
+from models.work import Mapper
 
 RULES: tuple[Rule, ...] = ("fc6", "conv5", "early", "late")
 _ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
@@ -78,7 +79,7 @@ class Problem:
             seen = np.unique(labels[kept])
             coefficients = self._solve(gram[np.ix_(kept, kept)], labels[kept])
             scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
-        sharpness = fit_sharpness(scores[self.scored], labels[self.scored])
+        sharpness = fit_inverse_temperature(scores[self.scored], labels[self.scored])
         probabilities = softmax(sharpness * scores[self.scored])
         return self._solve(gram, labels), np.array(sharpness), probabilities
 

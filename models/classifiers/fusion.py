@@ -27,7 +27,7 @@ def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(-(targets * log_softmax(scores, axis=1)).sum())
 
 
-def fit_sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
+def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     """The factor on the scores whose softmax best predicts `labels`."""
     from scipy.optimize import minimize_scalar
 

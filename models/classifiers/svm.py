@@ -7,13 +7,13 @@ Only samples inside the margin decide it, and they are a small share. So LIBLINE
 quick guess puts there, and again with any that the guess missed: the answer is that of all samples.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from models.halves import widen
-
-type Mapper = Callable[[Callable[[int], np.ndarray], Sequence[int]], Iterable[np.ndarray]]
+from models.work import Mapper
 
 _JITTER = 1e-4  # duplicate videos make the Gram matrix singular, and rounding a little worse
 _TOLERANCE = 0.01  # on a margin
@@ -47,23 +47,27 @@ def solve_svm(
     seen = np.unique(labels)
     signs = np.where(labels == seen[:, None], np.float32(1), np.float32(-1))
     likely = _guess_margins(gram, signs, c) < 1 + _LEEWAY
-
-    def against_rest(row: int) -> np.ndarray:
-        chosen, wanted = np.zeros(len(gram), bool), likely[row].copy()
-        wanted[[signs[row].argmin(), signs[row].argmax()]] = True
-        while wanted.any():
-            chosen |= wanted
-            products = gram[chosen]
-            found = _liblinear(products[:, chosen], signs[row, chosen], c)
-            margins = signs[row] * (found.astype(np.float32) @ products + found.sum())
-            wanted = ~chosen & (margins < 1 - _TOLERANCE)
-        coefficients = np.zeros(len(gram))
-        coefficients[chosen] = found
-        return coefficients
-
+    solve_one = partial(_against_rest, gram, signs, likely, c)
     solved = np.zeros((len(gram), classes))
-    solved[:, seen] = np.stack(list(map_classes(against_rest, range(len(seen)))), axis=1)
+    solved[:, seen] = np.stack(list(map_classes(solve_one, range(len(seen)))), axis=1)
     return solved
+
+
+def _against_rest(
+    gram: np.ndarray, signs: np.ndarray, likely: np.ndarray, c: float, row: int
+) -> np.ndarray:
+    """Solve the SVM of one row of `signs`, starting from the samples `likely` to be its support."""
+    chosen, wanted = np.zeros(len(gram), bool), np.array(likely[row])
+    wanted[[signs[row].argmin(), signs[row].argmax()]] = True
+    while wanted.any():
+        chosen |= wanted
+        products = gram[chosen]
+        found = _liblinear(products[:, chosen], signs[row, chosen], c)
+        margins = signs[row] * (found.astype(np.float32) @ products + found.sum())
+        wanted = ~chosen & (margins < 1 - _TOLERANCE)
+    coefficients = np.zeros(len(gram))
+    coefficients[chosen] = found
+    return coefficients
 
 
 def solve_least_squares(gram: np.ndarray, labels: np.ndarray, classes: int, c: float) -> np.ndarray:

@@ -28,14 +28,11 @@ class Estimator:
     def units(self) -> str:
         return "relative" if self.relative else "metres"
 
-    def estimate(self, frames: Tensor, *, size: int, map_size: int, **options: object) -> Tensor:
-        """From uint8 (frames, height, width, RGB), through an input whose short side is `size`.
-
-        `options` go to the network.
-        """
+    def estimate(self, frames: Tensor, *, size: int, map_size: int) -> Tensor:
+        """From uint8 (frames, height, width, RGB), through an input whose short side is `size`."""
         shape = frames.shape[1:3]
         input_shape = fit_short_side((1, 1) if self.square else shape, size, self.multiple)
-        output = self.network(prepare(frames, input_shape, self.mean, self.std), **options)
+        output = self.network(prepare(frames, input_shape, self.mean, self.std))
         with torch.autocast(frames.device.type, enabled=False):
             maps = functional.interpolate(
                 output.float()[:, None],

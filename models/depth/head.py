@@ -1,6 +1,6 @@
 """The estimators that `TrainDepth` fits: a head that predicts log depth, on a frozen backbone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -50,12 +50,8 @@ class _Joined(nn.Module):
         self.backbone = backbone
         self.head = head
 
-    def forward(
-        self, images: Tensor, watch: Callable[[Tensor, Tensor], object] = lambda *_: None
-    ) -> Tensor:
-        """`watch` is shown the backbone's output, and the images."""
+    def forward(self, images: Tensor) -> Tensor:
         seen = self.head.look(self.backbone, images)
-        watch(seen[0], images)
         with torch.autocast(images.device.type, enabled=False):
             log_depth: Tensor = self.head(widened(seen), images)
             return log_depth.exp()

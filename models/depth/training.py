@@ -3,7 +3,8 @@
 The backbone is frozen, so each augmented view passes through it once and the result is kept.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -18,7 +19,9 @@ from models.depth.head import Head, Seen, widened
 from models.depth.people import Cutout, paste_person
 from models.gpus import without_tf32
 from models.images import resize
+from models.rows import Arrays
 from models.runtime import Runtime
+from models.tensors import optimizer_arrays, restore_optimizer, to_arrays, to_tensors
 
 type Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 where unknown
 
@@ -93,38 +96,63 @@ def _channels_last(maps: Tensor) -> Tensor:
     return maps.contiguous(memory_format=torch.channels_last) if maps.ndim == 4 else maps
 
 
-@without_tf32()
-def train_head(
-    head: Head,
-    views: Sequence[View],
-    settings: DepthTraining,
-    *,
-    device: torch.device,
-    on_step: Callable[[], None],
-) -> None:
-    for weights in head.to(device).train().parameters():
-        weights.data = _channels_last(weights)
-    batches = [
-        batch.tolist()
-        for _ in range(settings.epochs)
-        for batch in torch.randperm(len(views)).split(settings.batch_size)
-    ]
-    optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, settings.learning_rate, total_steps=len(batches) + 1, pct_start=0.08
-    )
-    for batch in batches:
-        rows = [(views[index].image, views[index].depth, *views[index].seen) for index in batch]
-        columns = tuple(
-            _channels_last(torch.stack(column).to(device)) for column in zip(*rows, strict=True)
+class HeadTrainer:
+    """Trains a head by AdamW, a batch at a time. Seed torch first: it orders the batches."""
+
+    def __init__(
+        self, head: Head, views: Sequence[View], settings: DepthTraining, device: torch.device
+    ) -> None:
+        self.head, self.views, self.device = head, views, device
+        for weights in head.to(device).train().parameters():
+            weights.data = _channels_last(weights)
+        self.batches = [
+            batch.tolist()
+            for _ in range(settings.epochs)
+            for batch in torch.randperm(len(views)).split(settings.batch_size)
+        ]
+        self.optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.1, fused=True)
+        self.schedule = torch.optim.lr_scheduler.OneCycleLR(
+            self.optimizer,
+            settings.learning_rate,
+            total_steps=len(self.batches) + 1,
+            pct_start=0.08,
         )
-        images, depth, *seen = widened(columns)
-        size = [round(side * head.output_scale) for side in depth.shape[1:]]
+        self.done = 0
+
+    @without_tf32()
+    def step(self) -> None:
+        views = [self.views[index] for index in self.batches[self.done]]
+        columns = zip(*((view.image, view.depth, *view.seen) for view in views), strict=True)
+        stacks = tuple(_channels_last(torch.stack(each).to(self.device)) for each in columns)
+        images, depth, *seen = widened(stacks)
+        size = [round(side * self.head.output_scale) for side in depth.shape[1:]]
         truth = functional.interpolate(depth[:, None], size, mode="nearest-exact")[:, 0]
-        loss = head.loss(tuple(seen), images, truth)
-        optimizer.zero_grad()
+        loss = self.head.loss(tuple(seen), images, truth)
+        self.optimizer.zero_grad()
         torch.autograd.backward(loss)
-        optimizer.step()
-        schedule.step()
-        on_step()
-    head.eval()
+        self.optimizer.step()
+        self.schedule.step()
+        self.done += 1
+
+    def state(self) -> dict[str, Arrays]:
+        generators = {"cpu": torch.get_rng_state()}
+        if self.device.type == "cuda":
+            generators["cuda"] = torch.cuda.get_rng_state(self.device)
+        return {
+            "weights": to_arrays(self.head.state_dict()),
+            "optimizer": optimizer_arrays(self.optimizer),
+            "generators": to_arrays(generators),
+            "progress": {"done": np.array(self.done)},
+        }
+
+    def restore(self, state: Mapping[str, Arrays]) -> None:
+        self.head.load_state_dict(to_tensors(state["weights"]))
+        restore_optimizer(self.optimizer, state["optimizer"])
+        generators = to_tensors(state["generators"])
+        torch.set_rng_state(generators["cpu"])
+        if self.device.type == "cuda" and "cuda" in generators:
+            torch.cuda.set_rng_state(generators["cuda"], self.device)
+        self.done = int(state["progress"]["done"])
+        with warnings.catch_warnings(action="ignore"):  # It expects the optimiser to step first.
+            for _ in range(self.done):
+                self.schedule.step()

@@ -1,21 +1,28 @@
 """Fisher vectors (Perronnin et al., 2010): PCA to half, diagonal Gaussians, signed root, L2."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from models.encoders.vlad import signed_root, unit, whitened_pca
+from configs.errors import Depth2ActionError
+from configs.settings import Settings
+from models.encoders.encoder import LearnedEncoder, signed_root, unit, whitened_pca
 from models.halves import to_half, widen
+from models.rows import Arrays, Output
+from models.work import Mapper
 
+TRACK_DATASETS = ("shape", "hog", "hof", "mbhx", "mbhy", "points", "ends")
+_TRACK_WIDTH = 426  # The five descriptors of a track, together.
 _EM_STEPS = 12
 _LEAST_VARIANCE = 0.01  # of whitened points
 _PLACE = 3  # a track's column, row and time
 
 
-def with_places(tracks: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def with_places(tracks: Mapping[str, np.ndarray]) -> Arrays:
     """Each descriptor, followed by where and when its track lies among the video's others."""
     places = np.column_stack([widen(tracks["points"]).mean(axis=1), tracks["ends"]])
     if len(places):
@@ -93,8 +100,10 @@ def _fit(
 
 
 @dataclass(frozen=True)
-class FisherCodebook:
-    """A mixture for each kind of local descriptor."""
+class FisherVector(LearnedEncoder):
+    """It has a Gaussian mixture for each kind of local descriptor."""
+
+    takes = ("tracks",)
 
     mixtures: Mapping[str, Mixture]
 
@@ -104,7 +113,7 @@ class FisherCodebook:
         return cls({k: Mixture(*(arrays[f"{k}/{f.name}"] for f in fields(Mixture))) for k in kinds})
 
     @property
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> Arrays:
         mixtures = self.mixtures.items()
         return {f"{k}/{name}": array for k, each in mixtures for name, array in vars(each).items()}
 
@@ -113,9 +122,36 @@ class FisherCodebook:
         centers = b"".join(self.mixtures[kind].centers.tobytes() for kind in sorted(self.mixtures))
         return hashlib.sha256(centers).hexdigest()[:16]
 
-    def describe(self, features: Mapping[str, np.ndarray], neighbors: int) -> dict[str, np.ndarray]:
+    def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
         """A video with no tracks gets a direction of its own. Zeros would fix the SVM's bias."""
         rows = with_places(features)
         parts = [self.mixtures[k].fisher_vector(rows[k]) for k in sorted(self.mixtures)]
         joined = np.concatenate(parts)
         return {"fisher": to_half(unit(joined + (not joined.any())))}
+
+    @classmethod
+    def width(cls, settings: Settings) -> int:
+        return _TRACK_WIDTH * settings.trajectories.gaussians
+
+    @classmethod
+    def fit_options(cls, settings: Settings) -> dict[str, object]:
+        return settings.trajectories.model_dump(include={"gaussians", "place_weight"})
+
+    @classmethod
+    def draw(cls, features: Output, count: int, rng: np.random.Generator) -> Arrays:
+        tracks = with_places({name: features[name][:] for name in TRACK_DATASETS})
+        chosen = rng.permutation(len(tracks["hog"]))[:count]
+        return {kind: rows[chosen] for kind, rows in tracks.items()}
+
+    @classmethod
+    def fit(cls, drawn: Sequence[Arrays], settings: Settings, mapper: Mapper = map) -> Self:
+        tracks = {kind: np.concatenate([video[kind] for video in drawn]) for kind in drawn[0]}
+        if len(tracks["hog"]) < 2:
+            raise Depth2ActionError("nothing moves in the training videos. Leave that stream out.")
+        fit_one = partial(
+            fit_mixture_model,
+            gaussians=settings.trajectories.gaussians,
+            seed=settings.seed,
+            place_weight=settings.trajectories.place_weight,
+        )
+        return cls(dict(zip(tracks, mapper(fit_one, list(tracks.values())), strict=True)))

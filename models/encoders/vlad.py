@@ -1,26 +1,21 @@
-"""From a video's activations to its descriptor: mean fc6, and conv5 by LCD, SPP, PCA and VLAD."""
+"""The paper's encoder: the mean of fc6, and conv5 by latent concept descriptors, PCA and VLAD."""
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from configs import settings
+from configs.settings import Codebook, Settings
+from models.encoders.encoder import LearnedEncoder, unit, whitened_pca
 from models.halves import to_half, widen
+from models.rows import Arrays, Output, take
+from models.work import Mapper
 
 _PYRAMID = (6, 3, 2, 1)
 DESCRIPTORS_PER_IMAGE = sum(side * side for side in _PYRAMID)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale the last axis to length 1. Zero stays zero."""
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12))
-
-
-def signed_root(values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.copysign(np.sqrt(np.abs(values)), values))
 
 
 def latent_concepts(conv5: np.ndarray) -> np.ndarray:
@@ -52,7 +47,9 @@ def _pool(cells: np.ndarray, bins: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Codebook:
+class Vlad(LearnedEncoder):
+    takes = ("activations", "aligned")
+
     mean: np.ndarray  # (channels,)
     projection: np.ndarray  # (channels, dimensions): PCA, whitened
     centers: np.ndarray  # (centers, dimensions)
@@ -62,7 +59,7 @@ class Codebook:
         return cls(**arrays)
 
     @property
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> Arrays:
         return vars(self)
 
     @property
@@ -79,38 +76,40 @@ class Codebook:
         residuals = assigned.T @ points - assigned.sum(axis=0)[:, None] * self.centers
         return unit(unit(residuals).ravel())
 
-    def describe(self, features: Mapping[str, np.ndarray], neighbors: int) -> dict[str, np.ndarray]:
-        """A video's two descriptors, from a row of activations for each of its images."""
+    def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
+        concepts = latent_concepts(features["conv5"])
         return {
             "fc6": to_half(unit(widen(features["fc6"]).mean(axis=0))),
-            "conv5": to_half(self.vlad(latent_concepts(features["conv5"]), neighbors)),
+            "conv5": to_half(self.vlad(concepts, settings.codebook.neighbors)),
         }
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Stands in for a codebook where images are aligned, so that place matters."""
-
-    fingerprint = "none"
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls()
+    def transform_options(cls, settings: Settings) -> dict[str, object]:
+        return settings.codebook.model_dump(include={"neighbors"})
 
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {}
+    @classmethod
+    def fit_options(cls, settings: Settings) -> dict[str, object]:
+        return settings.codebook.model_dump(include={"dimensions", "centers"})
 
-    def describe(self, features: Mapping[str, np.ndarray], neighbors: int) -> dict[str, np.ndarray]:
-        """The roots of each image's activations at unit length, end to end."""
-        return {
-            name: to_half(unit(unit(signed_root(widen(rows)).reshape(len(rows), -1)).ravel()))
-            for name, rows in features.items()
-        }
+    @classmethod
+    def draw(cls, features: Output, count: int, rng: np.random.Generator) -> Arrays:
+        """It reads no more of the video's images than it needs."""
+        conv5 = features["conv5"]
+        images = rng.permutation(len(conv5))[: math.ceil(count / DESCRIPTORS_PER_IMAGE)]
+        concepts = latent_concepts(take(conv5, images.tolist()))
+        return {"concepts": to_half(rng.permutation(concepts)[:count])}
+
+    @classmethod
+    def fit(cls, drawn: Sequence[Arrays], settings: Settings, mapper: Mapper = map) -> Self:
+        concepts = widen(np.concatenate([video["concepts"] for video in drawn]))
+        return cls(*fit_codebook(concepts, settings.codebook, settings.seed))
 
 
-def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) -> Codebook:
-    """Whitened PCA, then k-means. With few descriptors there are fewer centres, four to each."""
+def fit_codebook(concepts: np.ndarray, options: Codebook, seed: int) -> tuple[np.ndarray, ...]:
+    """Return the mean and projection of a whitened PCA, and the centres of k-means.
+
+    With few descriptors there are fewer centres, so that each has at least four.
+    """
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
@@ -119,13 +118,4 @@ def fit_codebook(concepts: np.ndarray, options: settings.Codebook, seed: int) ->
         points = np.unique((concepts - mean) @ projection, axis=0)
         count = min(options.centers, max(len(points) // 4, 1))
         kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points)
-    return Codebook(mean, projection, kmeans.cluster_centers_)
-
-
-def whitened_pca(concepts: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    mean = concepts.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centered = concepts - mean
-    variances, axes = np.linalg.eigh((centered.T @ centered).astype(np.float64) / len(concepts))
-    variances, axes = variances[::-1][:dimensions], axes[:, ::-1][:, :dimensions]
-    floor = 1e-6 * variances[0] + 1e-12  # whitening must not blow up directions with no variance
-    return mean, (axes / np.sqrt(variances.clip(min=floor))).astype(np.float32)
+    return mean, projection, kmeans.cluster_centers_

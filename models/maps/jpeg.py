@@ -1,45 +1,50 @@
-"""Frames inside an artifact: JPEG files end to end, a tenth the size of compressed pixels."""
+"""Frames as JPEG files laid end to end, which take a tenth the space of compressed pixels."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from itertools import batched
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from storage.cache.artifacts import Writer, read_arrays, read_pieces
+from models.rows import Arrays, Output
 
-_AT_ONCE = 32
+_FRAMES_PER_CHUNK = 32
 
 
-def write_frames(writer: Writer, frames: Iterable[tuple[float, np.ndarray]], quality: int) -> None:
-    """Store (seconds, BGR) frames."""
-    end = 0
-    writer.append("offsets", np.zeros(1, np.int64), plain_rows=256)
-    for chunk in batched(frames, _AT_ONCE, strict=False):
-        options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+def encode_frames(frames: Iterable[tuple[float, np.ndarray]], quality: int) -> Iterator[Arrays]:
+    """Turn (seconds, BGR) frames into chunks of the datasets `jpeg`, `offsets` and `seconds`."""
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    ends = np.zeros(1, np.int64)
+    yield {"offsets": ends}
+    for chunk in batched(frames, _FRAMES_PER_CHUNK, strict=False):
         files = [cv2.imencode(".jpg", frame, options)[1].ravel() for _, frame in chunk]
-        ends = end + np.cumsum([len(file) for file in files])
-        end = ends[-1]
-        writer.append("jpeg", np.concatenate(files), plain_rows=2**14)
-        writer.append("offsets", ends, plain_rows=256)
-        writer.append("seconds", np.array([at for at, _ in chunk]), plain_rows=256)
+        ends = ends[-1] + np.cumsum([len(file) for file in files])
+        seconds = np.array([at for at, _ in chunk])
+        yield {"jpeg": np.concatenate(files), "offsets": ends, "seconds": seconds}
 
 
-def read_frames(path: Path, indices: Iterable[int]) -> Iterator[np.ndarray]:
-    """Yield the frames at `indices`, as RGB."""
-    offsets = read_arrays(path, "offsets")["offsets"]
-    return map(_decode, read_pieces(path, "jpeg", (slice(*offsets[i : i + 2]) for i in indices)))
+class JpegFrames:
+    """Reads what `encode_frames` made as rows of uint8 (height, width, RGB)."""
 
+    def __init__(self, frames: Output) -> None:
+        self._bytes = frames["jpeg"]
+        self._offsets = frames["offsets"][:]
 
-def read_all_frames(path: Path, threads: Executor) -> Iterator[np.ndarray]:
-    """Yield every frame as RGB, decoding several at once so as to keep up with a GPU."""
-    offsets = read_arrays(path, "offsets")["offsets"]
-    runs = [offsets[i : i + _AT_ONCE + 1] for i in range(0, len(offsets) - 1, _AT_ONCE)]
-    pieces = read_pieces(path, "jpeg", (slice(run[0], run[-1]) for run in runs))
-    for run, files in zip(runs, pieces, strict=True):
-        yield from threads.map(_decode, np.split(files, run[1:-1] - run[0]))
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int | slice) -> np.ndarray:
+        if isinstance(index, slice):
+            return np.stack([self[row] for row in range(len(self))[index]])
+        return _decode(self._bytes[self._offsets[index] : self._offsets[index + 1]])
+
+    def decode_all(self, threads: Executor) -> Iterator[np.ndarray]:
+        """Yield every frame, decoding several at once in order to keep up with a GPU."""
+        for start in range(0, len(self), _FRAMES_PER_CHUNK):
+            offsets = self._offsets[start : start + _FRAMES_PER_CHUNK + 1]
+            files = np.split(self._bytes[offsets[0] : offsets[-1]], offsets[1:-1] - offsets[0])
+            yield from threads.map(_decode, files)
 
 
 def _decode(file: np.ndarray) -> np.ndarray:

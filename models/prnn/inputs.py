@@ -1,6 +1,6 @@
 """From depth maps to the encoder's images, using no later frame, so that it can be done live."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +11,7 @@ from configs.settings import PrnnInput
 from models.halves import widen
 from models.maps.person import Figure, find_figure, has_background
 from models.maps.projections import project_about
-from models.maps.shading import evenly_spaced
+from models.rows import Rows, evenly_spaced
 
 _REACH = 0.2  # the depth that adds 1 to the brightness of a cropped person, in the region's sides
 _BEHIND = 0.5  # reaches from the middle brightness back to the body, which leaves room for hands
@@ -83,3 +83,12 @@ class Viewer:
 def kept_frames(frames: range, options: PrnnInput) -> Sequence[int]:
     """Those of which the network takes every `stride`th: all, unless that would be too many."""
     return evenly_spaced(frames, options.max_frames * options.stride)
+
+
+def network_images(
+    depth: Rows, options: PrnnInput, frames: range | None = None
+) -> Iterator[np.ndarray]:
+    """Yield what the trained network sees of a whole recording, or of some of its `frames`."""
+    viewer = Viewer(options)
+    for row in kept_frames(frames or range(len(depth)), options)[:: options.stride]:
+        yield viewer(depth[row])

@@ -18,7 +18,7 @@ from models.gpus import without_tf32
 from models.prnn.equations import bridging_matrix
 from models.prnn.examples import Batch, Example, make_batch
 from models.prnn.objectives import Objective, Refining, SkeletonRnn
-from models.tensors import to_arrays, to_tensors
+from models.tensors import optimizer_arrays, restore_optimizer, to_arrays, to_tensors
 
 type Arrays = dict[str, np.ndarray]
 
@@ -129,12 +129,11 @@ class Training:
         return scores, labels
 
     def state(self) -> dict[str, Arrays]:
-        moments = self.optimizer.state_dict()["state"]
         return {
             "weights": to_arrays(self.objective.state_dict()),
             "average": to_arrays(self.average.state_dict()) if self.options.averaging else {},
             "best": self.best,
-            "adam": to_arrays({f"{n}.{k}": v for n in moments for k, v in moments[n].items()}),
+            "adam": optimizer_arrays(self.optimizer),
             "curves": {name: np.array(values) for name, values in self.curves.items()},
         }
 
@@ -142,11 +141,7 @@ class Training:
         self.objective.load_state_dict(to_tensors(state["weights"]))
         if self.options.averaging:
             self.average.load_state_dict(to_tensors(state["average"]))
-        moments: dict[int, dict[str, Tensor]] = {}
-        for name, tensor in to_tensors(state["adam"]).items():
-            number, kind = name.split(".")
-            moments.setdefault(int(number), {})[kind] = tensor
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        restore_optimizer(self.optimizer, state["adam"])
         self.best = state["best"]
         self.curves = {name: values.tolist() for name, values in state["curves"].items()}
 

@@ -11,7 +11,7 @@ from models.backbones.extractor import activations
 from models.tensors import to_tensors
 
 
-class Classifying(nn.Module):
+class ClassifierNetwork(nn.Module):
     """`trunk` has the `width` of its fc6 and, if it is VGG-16 or C3D, an `fc7`."""
 
     def __init__(

@@ -14,7 +14,7 @@ from configs.settings import Schedule
 from models.backbones.winograd import use_winograd
 from models.runtime import Runtime
 from models.tensors import to_arrays, to_tensors
-from models.training.network import Classifying
+from models.training.network import ClassifierNetwork
 
 type Arrays = dict[str, np.ndarray]
 type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
@@ -29,11 +29,11 @@ def learning_rate(schedule: Schedule, step: int) -> float:
     return schedule.learning_rate * 0.1 ** (step // schedule.decay_every)
 
 
-class Descent:
+class Trainer:
     """If torch's process group is set up, every process in it must take the same steps."""
 
     def __init__(
-        self, network: Classifying, schedule: Schedule, runtime: Runtime, seed: int
+        self, network: ClassifierNetwork, schedule: Schedule, runtime: Runtime, seed: int
     ) -> None:
         self.network, self.schedule, self.runtime, self.seed = network, schedule, runtime, seed
         network.freeze(schedule.frozen_layers)

@@ -1,29 +1,49 @@
 """`depth2action clean`: free a run's stages, or the artifacts that its settings do not use."""
 
 import sys
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from configs.errors import Depth2ActionError
+from pipeline.cli.flags import add_run_flags, run_flags
 from pipeline.cli.status import furthest_stage
 from pipeline.paper.reproduce import ReproducePaper
 from pipeline.reports.console import print_table
 from storage.cache.artifacts import FORMAT, read_attributes
 from tasks.running.history import format_bytes
 from tasks.running.job import Flags, Job
-from tasks.running.preflight import STAGE_FOLDERS, find_leftovers
+from tasks.running.preflight import find_leftovers
+from tasks.running.skips import SKIPS_FOLDER
+from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
 from tasks.training import checkpoints
 
-_SKIPPED = "skipped"
+# Results are never cleaned.
+STAGE_FOLDERS = [name for name in Stage.folders() if name != Evaluate.folder]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--stages", nargs="+", default=[], metavar="STAGE", help="such as frames depth"
+    )
+    parser.add_argument("--superseded", action="store_true", help="what these settings do not use")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    add_run_flags(parser, needs_dataset=True)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> None:
+    stages = [name for word in arguments.stages for name in word.split(",") if name]
+    clean(run_flags(arguments), stages=stages, superseded=arguments.superseded, yes=arguments.yes)
 
 
 def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -> None:
     goal, problem = furthest_stage(flags)
     job, parts = goal.job, goal.walk(unfinished_only=False)
-    folders = {name: name for name in (*STAGE_FOLDERS, _SKIPPED)}
+    folders = {name: name for name in (*STAGE_FOLDERS, SKIPS_FOLDER)}
     names = {p.task_family.lower(): p.folder for p in parts if p.folder in folders} | folders
     if unknown := [stage for stage in stages if stage.lower() not in names]:
         raise Depth2ActionError(f"No stage {unknown[0]!r} to clean. Valid: {', '.join(folders)}")
@@ -33,24 +53,27 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
 
     if superseded:
         current = {path for part in parts + _of_tables(flags) for path in _files(part)}
-        doomed = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
+        to_delete = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
     else:
-        doomed = [path for part in parts if part.folder in chosen for path in _files(part)]
-    if _SKIPPED in chosen:
-        doomed += [job.workspace.skip_file(video) for video, _ in job.skipped() if video.file]
-    doomed = [path for path in dict.fromkeys(doomed + find_leftovers(job.root)) if path.is_file()]
-    if not doomed:
+        to_delete = [path for part in parts if part.folder in chosen for path in _files(part)]
+    if SKIPS_FOLDER in chosen:
+        to_delete += [
+            job.cache.skips.record_file(video) for video, _ in job.skipped() if video.file
+        ]
+    to_delete += find_leftovers(job.root, Stage.folders())
+    to_delete = [path for path in dict.fromkeys(to_delete) if path.is_file()]
+    if not to_delete:
         hint = "" if stages or superseded else " Choose with --stages or --superseded."
         print(f"Nothing to delete.{hint}")
         return
 
-    total = _show(job.root, doomed)
+    total = _show(job.root, to_delete)
     if not (yes or (sys.stdin.isatty() and input("Delete these? [y/N] ").lower() in ("y", "yes"))):
         print("Nothing was deleted. Add --yes to delete these.")
         return
-    for path in doomed:
+    for path in to_delete:
         path.unlink(missing_ok=True)
-    for folder in {path.parent for path in doomed}:
+    for folder in {path.parent for path in to_delete}:
         with suppress(OSError):  # it still holds something
             folder.rmdir()
     print(f"Freed {total}.")
@@ -83,7 +106,7 @@ def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path
                 continue
             stamp = attributes.get("format"), attributes.get("location")
             if stamp == (FORMAT, path.relative_to(job.root).as_posix()) and (
-                path.name in own or attributes["dataset"] == job.workspace.dataset
+                path.name in own or attributes["dataset"] == job.cache.dataset
             ):
                 yield path
 

@@ -1,14 +1,23 @@
 """`depth2action compare`: runs side by side, with the settings in which they differ."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from argparse import ArgumentParser
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from configs.errors import Depth2ActionError
+from configs.loading import flatten
 from pipeline.reports.console import accuracy_table, interval, percent, print_table
 
 _HOW_COMPUTED = ("run.", "slurm.", "depth_training.")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="*", type=Path, default=[Path("work")], help="results folders"
+    )
+    parser.set_defaults(run=lambda arguments: compare(arguments.runs))
 
 
 def compare(runs: Sequence[Path]) -> None:
@@ -30,15 +39,6 @@ def compare(runs: Sequence[Path]) -> None:
     names = dict.fromkeys(name for column in columns for name in column)
     rows = ([name, *(column.get(name, "-") for column in columns)] for name in names)
     print_table(["", *(file.parent.name for file in files)], rows)
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Each setting, named and written as `--set` takes it."""
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
 
 
 def _result_files(run: Path) -> list[Path]:

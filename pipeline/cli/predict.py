@@ -1,13 +1,15 @@
 """`depth2action predict`: a model's predictions as a table, JSON or CSV."""
 
 import json
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from configs.errors import BadVideoError
+from configs.errors import BadVideoError, Depth2ActionError
 from pipeline.prediction import Prediction
+from pipeline.recognizer import Recognizer
 from pipeline.reports.console import print_table
 from storage.cache.atomic import atomic_path
 from storage.tables import to_csv
@@ -15,10 +17,50 @@ from tasks.running.progress import say
 
 FORMATS = ("table", "json", "csv")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-MOST_PLOTTED = 20
+MAX_PLOTTED = 20
 
 
-def predict(
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a run's model.h5, or its results folder")
+    parser.add_argument("videos", nargs="+", metavar="video", help="a file or a folder of frames")
+    parser.add_argument("--top", type=int, default=3, help="how many classes to show (default: 3)")
+    parser.add_argument("--format", dest="style", choices=FORMATS, default=FORMATS[0])
+    over_time = parser.add_mutually_exclusive_group()
+    over_time.add_argument("--live", action="store_true", help="answer after each frame (PRNN)")
+    over_time.add_argument("--window", type=float, metavar="SECONDS", help="give a timeline")
+    parser.add_argument("--step", type=float, metavar="SECONDS", help="between windows")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the confidence over time")
+    parser.add_argument("--split", type=int, help="use only this split's model")
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.top < 1:
+        raise Depth2ActionError(f"--top must be at least 1, not {arguments.top}")
+    if arguments.step is not None and arguments.window is None:
+        raise Depth2ActionError("--step goes with --window")
+    is_timeline, plot = arguments.live or arguments.window is not None, arguments.plot
+    if plot and not (is_timeline and len(arguments.videos) <= MAX_PLOTTED):
+        raise Depth2ActionError(
+            f"--plot goes with --live or --window, and {MAX_PLOTTED} videos at most"
+        )
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise Depth2ActionError(f"--plot {plot} must end in one of: {', '.join(PLOT_SUFFIXES)}")
+    recognizer = Recognizer.load(arguments.model, split=arguments.split, device=arguments.device)
+
+    def answer(video: str) -> Iterable[Prediction]:
+        if arguments.window is not None:
+            return recognizer.timeline(
+                video, window_seconds=arguments.window, step_seconds=arguments.step
+            )
+        return recognizer.follow(video) if arguments.live else [recognizer.predict(video)]
+
+    options = {"top": arguments.top, "style": arguments.style, "plot": plot}
+    return 0 if _print_answers(answer, arguments.videos, is_timeline=is_timeline, **options) else 1
+
+
+def _print_answers(
     answer: Callable[[str], Iterable[Prediction]],
     videos: Sequence[str],
     *,

@@ -9,10 +9,11 @@ from pathlib import Path
 from configs.errors import Depth2ActionError
 from pipeline.paper import tables as paper
 from storage.cache.artifacts import FORMAT_VERSION
-from storage.cache.atomic import atomic_path, read_json, write_json, write_text
+from storage.cache.atomic import atomic_path, read_json
 from storage.cache.integrity import is_intact
 from storage.cache.keys import derive_key
 from tasks.running.job import Flags, Job
+from tasks.running.repair import keep_copy, write_result
 from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
 
@@ -57,6 +58,10 @@ class ReproducePaper(Stage):
     def artifacts(self) -> list[Path]:
         return [self.results / "tables.json", self.results / "tables.html"]
 
+    def discard(self) -> None:
+        for path in self.artifacts():
+            keep_copy(path)
+
     def ledgers(self) -> list[str]:
         return []
 
@@ -83,18 +88,18 @@ class ReproducePaper(Stage):
             "tables": tables,
             "notes": job.protocol.notes + [f"Skipped {v.name}: {why}" for v, why in job.skipped()],
         }
-        panels = figure4(self, tabulator.numbers[0], tabulator.opinions[0])
+        panels = figure4(self, tabulator.numbers[0], tabulator.splits[0])
         drawn = {f"figure4{x}.png": p.png for x, p in zip("ab", panels, strict=True) if p.png}
         for name, png in drawn.items():
             with atomic_path(self.results / name) as temporary:
                 temporary.write_bytes(png)
         results["figures"] = list(drawn)
-        write_json(self.results / "tables.json", results, indent=1)
+        write_result(self.results / "tables.json", json.dumps(results, indent=1) + "\n")
         page = render(
             "tables.html",
             results=results,
             tables=[(table, paper_cells(table)) for table in tables],
             figures=[(panel.title, panel.about, embedded(panel.png)) for panel in panels],
         )
-        write_text(self.results / "tables.html", page)
+        write_result(self.results / "tables.html", page)
         advance()

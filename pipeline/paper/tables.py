@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from configs.settings import TRAJECTORIES, Rule, Settings, Stream
+from models.streams import sees_depth
 
 _LEFT_OUT_AS = {
     "depth-difference": "difference",
@@ -30,7 +31,7 @@ def streams(settings: Settings) -> dict[str, Stream]:
     plain = {
         f"{name}-plain": stream.model_copy(update={"stdn": "none"})
         for name, stream in kept.items()
-        if stream.sees_depth and "unnormalized" not in options.leave_out
+        if sees_depth(stream) and "unnormalized" not in options.leave_out
     }
     return kept | plain
 

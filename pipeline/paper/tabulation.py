@@ -8,7 +8,7 @@ import numpy as np
 from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
 from models.classifiers.metrics import wilson_interval
 from pipeline.paper.tables import Row, Table
-from tasks.scoring.predictions import Opinions
+from tasks.scoring.predictions import SplitPredictions
 from tasks.scoring.results import is_right, paired_gain
 from tasks.stages.stage import Stage
 
@@ -16,10 +16,10 @@ from tasks.stages.stage import Stage
 class Tabulator:
     def __init__(self, task: Stage) -> None:
         self.settings, self.numbers = task.job.settings, list(task.job.protocol.splits)
-        self.opinions = [Opinions(task, number) for number in self.numbers]
+        self.splits = [SplitPredictions(task, number) for number in self.numbers]
 
     def fill(self, table: Table) -> dict[str, Any]:
-        videos = [split.videos for split in self.opinions]
+        videos = [split.videos for split in self.splits]
         tested = len({video for split in videos for video in split})
         rights, rows = {row.name: self._rights(row) for row in table.rows}, []
         for row in table.rows:
@@ -56,7 +56,7 @@ class Tabulator:
         rule = row.rule if self.settings.tables.tuned else row.if_frozen
         if not rule or not self._has_run(row):
             return []
-        return [is_right(split.fuse(row.streams, rule), split.truth) for split in self.opinions]
+        return [is_right(split.fuse(row.streams, rule), split.truth) for split in self.splits]
 
     def _notes(self, row: Row) -> list[str]:
         """How the row differs from the paper's."""
@@ -80,7 +80,9 @@ class Tabulator:
         if "c3d-vgg16" in networks:
             notes.append("C3D from VGG-16's inflated filters, where the paper's is from Sports-1M.")
         if other := networks - {"vgg16", "c3d", "c3d-vgg16"}:
-            notes.append(f"{other.pop()} in place of VGG-16.")
+            notes.append(
+                f"{other.pop()} in place of VGG-16, so it has other layers for fc6 and conv5."
+            )
         return notes
 
 

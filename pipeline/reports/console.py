@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, get_args
 
 from configs.errors import with_reasons
 from configs.settings import Rule
+from models.backbones import BACKBONES
+from models.backbones.backbone import Backbone
 
 _MOST_NAMED = 3  # streams, in the name of their fusion
 
@@ -46,7 +48,15 @@ def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
     rows = {name: [row.get(rule) for rule in rules] for name, row in by_rule.items()}
     chosen = results["settings"]["fusion"]["descriptors"]
     column = rules.index(chosen if chosen in results["fused"] else "early")
-    return AccuracyTable("Stream", rules, rows, (fused, column))
+    titles = _layer_titles(results["settings"]["streams"].values())
+    return AccuracyTable("Stream", [titles.get(r, r) for r in rules], rows, (fused, column))
+
+
+def _layer_titles(streams: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """Only networks that all have an fc6 and a conv5 are shown under those names."""
+    names = {BACKBONES[s["network"]].layer_names for s in streams if s["network"] in BACKBONES}
+    titles = names.pop() if len(names) == 1 else Backbone.layer_names
+    return dict(zip(("fc6", "conv5"), titles, strict=True))
 
 
 def percent(share: float | None) -> str:

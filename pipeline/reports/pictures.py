@@ -1,6 +1,6 @@
 """Draw what artifacts hold, as uint8 RGB."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from models.images import resize
-from models.maps.jpeg import read_frames
-from models.maps.shading import evenly_spaced
-from storage.cache import artifacts
+from models.maps.jpeg import JpegFrames
+from models.maps.shading import depth_images, motion_images
+from models.rows import Output, Rows, evenly_spaced, take
+from models.sources.color import MAX_FLOW_PIXELS
 from storage.cache.atomic import atomic_path
-from tasks.sources import SOURCES
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 MOVIE_CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
@@ -42,9 +42,16 @@ def tracks(points: np.ndarray) -> np.ndarray:
     return cv2.polylines(picture, lines, False, (120, 255, 160), 1, cv2.LINE_AA)
 
 
-def colored(image: np.ndarray) -> np.ndarray:
-    """(3, height, width) from 0 to 1."""
-    return np.ascontiguousarray((255 * image).astype(np.uint8).transpose(1, 2, 0))
+def network_input(image: np.ndarray) -> np.ndarray:
+    """Draw (channels, [time,] height, width). Of a clip or a stack of flow, draw the middle."""
+    if image.ndim == 4:
+        image = image[:, image.shape[1] // 2]
+    if len(image) == 1:
+        return colorize(image[0])
+    if len(image) == 3:
+        return np.ascontiguousarray((255 * image).astype(np.uint8).transpose(1, 2, 0))
+    pairs = image.reshape(-1, 2, *image.shape[1:])
+    return flow_colors((2 * pairs[len(pairs) // 2] - 1) * MAX_FLOW_PIXELS)
 
 
 def enlarge(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -63,19 +70,22 @@ def heat_map(conv5: np.ndarray, under: np.ndarray | None = None) -> np.ndarray:
     return np.asarray(0.65 * heat + 0.35 * grey, np.uint8)
 
 
-def drawn(path: Path, name: str, rows: Sequence[int]) -> Iterator[np.ndarray]:
-    """Rows of a dataset as pictures. Maps share the range of the whole video."""
-    if name == "jpeg":
-        return read_frames(path, rows)
-    pieces = artifacts.read_pieces(path, name, rows)
-    if name == "conv5":
-        return map(heat_map, pieces)
-    if name == "flow":
-        return map(flow_colors, pieces)
-    spaced = evenly_spaced(range(artifacts.count_rows(path, name)), 8)
-    sample = np.stack(list(artifacts.read_pieces(path, name, spaced)))
-    shade = next(source.shade for source in SOURCES.values() if source.dataset == name)
-    return (colorize(shade(piece, range_of=sample)) for piece in pieces)
+def rows_of(output: Output, dataset: str) -> Rows:
+    return JpegFrames(output) if dataset == "jpeg" else output[dataset]
+
+
+def painter(output: Output, dataset: str) -> Callable[[int], np.ndarray]:
+    """Return a function that draws a row of the dataset. Maps share the whole video's range."""
+    rows = rows_of(output, dataset)
+    if dataset == "jpeg":
+        return rows.__getitem__
+    if dataset == "conv5":
+        return lambda row: heat_map(rows[row])
+    if dataset == "flow":
+        return lambda row: flow_colors(rows[row])
+    shade = depth_images if dataset == "depth" else motion_images
+    reference = take(rows, evenly_spaced(range(len(rows)), 8))
+    return lambda row: colorize(shade(rows[row], reference))
 
 
 def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> np.ndarray:

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from configs.errors import DamagedArtifactError
+from configs.loading import flatten
 from models.maps.motion import mdmm
-from models.maps.shading import depth_images, evenly_spaced, motion_images
-from pipeline.cli.compare import flatten
+from models.maps.shading import depth_images, motion_images
+from models.rows import evenly_spaced, take
+from models.streams import uses_depth
 from pipeline.reports import pictures
 from pipeline.reports.console import accuracy_table
 from pipeline.reports.pages import embedded, render
-from storage.cache.artifacts import count_rows, read_arrays, read_pieces
+from storage.cache.artifacts import read_arrays
 from tasks.running.job import Job
+from tasks.running.video import Video
 from tasks.steps.depth import depth_step
-from tasks.steps.workspace import Video
 
 _MISTAKES = 12
 _MOMENTS = 15
@@ -76,12 +78,11 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
 
 def _thumbnails(job: Job, video: Video) -> list[str | None]:
     """The middle depth map, and the whole video's motion. Deleted maps are not computed again."""
-    if not job.settings.uses_depth:
+    if not uses_depth(job.settings):
         return []
-    path = depth_step(job.workspace).path(video)
     try:
-        rows = evenly_spaced(range(count_rows(path, "depth")), _MOMENTS)
-        depth = np.stack(list(read_pieces(path, "depth", rows)))
+        maps = job.cache.read(depth_step(job.workspace), video)["depth"]
+        depth = take(maps, evenly_spaced(range(len(maps)), _MOMENTS))
     except DamagedArtifactError:
         return [None, None]
     stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]

@@ -2,9 +2,12 @@
 
 import io
 import json
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +22,9 @@ if TYPE_CHECKING:  # `--help`, `status` and a finished rerun open no artifact
 FORMAT = "depth2action"
 FORMAT_VERSION = 1
 _DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its own
+_MIN_COMPRESSED_BYTES = 512
+_RUN_BYTES = 2**14
+_NUMBERS_RUN_BYTES = 2**11  # For short lists, such as each frame's time.
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -71,6 +77,16 @@ class Writer:
         for name, value in attributes.items():
             plain = isinstance(value, str | int | float)
             self._file.attrs[name] = value if plain else json.dumps(value, sort_keys=True)
+
+    def extend(self, chunk: Mapping[str, np.ndarray]) -> None:
+        """Append to several datasets. Rows that are too small to compress are stored in runs."""
+        for name, rows in chunk.items():
+            row_bytes = rows.itemsize * math.prod(rows.shape[1:])
+            if row_bytes >= _MIN_COMPRESSED_BYTES:
+                self.append(name, rows)
+            else:
+                run_bytes = _NUMBERS_RUN_BYTES if rows.ndim == 1 and row_bytes > 1 else _RUN_BYTES
+                self.append(name, rows, plain_rows=run_bytes // row_bytes)
 
     def append(self, name: str, rows: np.ndarray, *, plain_rows: int = 0) -> None:
         """Add `rows` along the first axis of the dataset `name`, creating it at first.
@@ -147,23 +163,66 @@ def finished_size(path: str | Path) -> int:
     return size if is_whole or not str(path).endswith(".h5") else 0
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[h5py.File]:
+def _open(path: Path) -> h5py.File:
     import h5py
 
+    file = h5py.File(path, "r", locking=False)
+    if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+        raise Depth2ActionError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade depth2action."
+        )
+    return file
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[h5py.File]:
+    with _as_damage(path), _open(path) as file:
+        yield file
+
+
+@contextmanager
+def _as_damage(path: Path) -> Iterator[None]:
+    """Report HDF5's errors as damage to the file, unless the machine is at fault."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
-                raise Depth2ActionError(
-                    f"{path} has format version {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade depth2action."
-                )
-            yield file
+        yield
     except (OSError, KeyError, RuntimeError) as error:
         machine_fault = getattr(error, "errno", None) or "alloc" in str(error)
         if machine_fault and not isinstance(error, FileNotFoundError):
             raise
         raise DamagedArtifactError(path) from error
+
+
+class Reader:
+    """An open artifact, whose datasets are read on demand. It closes when it is dropped."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _as_damage(path):
+            self.file = _open(path)
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        with _as_damage(self.path):
+            items = self.file.attrs.items()
+            return {k: v.item() if isinstance(v, np.generic) else v for k, v in items}
+
+    def __getitem__(self, name: str) -> StoredRows:
+        with _as_damage(self.path):
+            return StoredRows(self.path, self.file[name])
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    path: Path
+    dataset: h5py.Dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int | slice) -> np.ndarray:
+        with _as_damage(self.path):
+            return np.asarray(self.dataset[index])
 
 
 def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -175,8 +234,7 @@ def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
 
 
 def read_attributes(path: Path) -> dict[str, Any]:
-    with _reading(path) as file:
-        return {k: v.item() if isinstance(v, np.generic) else v for k, v in file.attrs.items()}
+    return Reader(path).attributes
 
 
 def read_layout(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -200,29 +258,10 @@ def read_group(path: Path, group: str) -> dict[str, np.ndarray]:
     return read_arrays(path, group=group) if is_there else {}
 
 
-def read_pieces(path: Path, name: str, pieces: Iterable[int | slice]) -> Iterator[np.ndarray]:
-    """Rows or runs of rows of one dataset, one after another."""
-    with _reading(path) as file:
-        dataset = file[name]
-        for piece in pieces:
-            yield dataset[piece]
-
-
-def read_random_rows(path: Path, name: str, most: int, rng: np.random.Generator) -> np.ndarray:
-    with _reading(path) as file:
-        dataset = file[name]
-        return np.stack([dataset[row] for row in rng.permutation(len(dataset))[:most]])
-
-
-def count_rows(path: Path, name: str) -> int:
-    with _reading(path) as file:
-        return len(file[name])
-
-
-def read_chunks(path: Path, name: str, rows: int, *, overlap: int = 0) -> Iterator[np.ndarray]:
-    """A dataset in runs of `rows`, each followed by the first `overlap` rows of the next."""
-    starts = range(0, max(count_rows(path, name) - overlap, 1), rows)
-    return read_pieces(path, name, (slice(start, start + rows + overlap) for start in starts))
+def read_chunks(path: Path, name: str, size: int) -> Iterator[np.ndarray]:
+    """Yield a dataset in runs of `size` rows."""
+    rows = Reader(path)[name]
+    return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
 
 
 def is_sound(path: Path) -> bool:

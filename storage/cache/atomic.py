@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -66,3 +67,9 @@ def _has_died(pid: int) -> bool:
         return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return True
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a file to the first free name such as `predictions.old1.csv`, and return that."""
+    names = (path.with_stem(f"{path.stem}.old{number}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))

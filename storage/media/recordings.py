@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
@@ -21,7 +21,11 @@ def recording_header(path: str, fps: float) -> Header:
 
 def read_recording(path: str, fps: float, short_side: int) -> Iterator[np.ndarray]:
     """Yield each frame as `clean_depth` leaves it."""
-    _, frames = _open(path, fps)
+    return clean_recording(_open(path, fps)[1], short_side)
+
+
+def clean_recording(frames: Iterable[np.ndarray], short_side: int) -> Iterator[np.ndarray]:
+    """Apply `clean_depth`. Raise BadVideoError if the frames differ in kind, or are all blank."""
     is_blank, kinds = True, set()
     for number, frame in enumerate(frames, start=1):
         kinds.add((frame.shape, frame.dtype))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -59,11 +59,31 @@ def read_header(path: str, settings: Frames) -> Header:
 def decode(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
     """Yield each kept frame's time in seconds, and its pixels as upright BGR."""
     frames = _decode_folder(path, settings) if os.path.isdir(path) else _decode_file(path, settings)
+    return cap_size(frames, settings)
+
+
+def cap_size(
+    frames: Iterable[tuple[float, np.ndarray]], settings: Frames
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Give all frames the size of the first, shrunk to `frames.size` if it is larger."""
     shape = None
     for seconds, frame in frames:
         shape = shape or Header(0, settings.fps, *frame.shape[:2]).stored_shape(settings)
         fits = frame.shape[:2] == shape
         yield seconds, frame if fits else cv2.resize(frame, shape[::-1], None, 0, 0, cv2.INTER_AREA)
+
+
+class RateCap:
+    """Thins a video of `fps` frames a second to about `max_fps`."""
+
+    def __init__(self, fps: float, max_fps: float) -> None:
+        self._fps, self._max_fps, self._slot = fps, max_fps, -1
+
+    def keeps(self, seconds: float) -> bool:
+        """Return whether to keep the next frame, which begins at that time."""
+        # The quarter frame keeps timestamps rounded to milliseconds from slipping a slot.
+        previous, self._slot = self._slot, math.floor((seconds + 0.25 / self._fps) * self._max_fps)
+        return self._slot > previous or self._fps <= 1.02 * self._max_fps
 
 
 def _decode_folder(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
@@ -75,17 +95,15 @@ def _decode_folder(path: str, settings: Frames) -> Iterator[tuple[float, np.ndar
 def _decode_file(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarray]]:
     with _capture(path) as capture:
         header = _header_of(capture, settings)
-        thinning = header.fps > 1.02 * settings.fps
-        count, seconds, slot = 0, 0.0, -1
+        rate_cap = RateCap(header.fps, settings.fps)
+        count, seconds = 0, 0.0
         while capture.grab():
             stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if count:
                 seconds = stamp if stamp > seconds else seconds + 1 / header.fps
             count += 1
-            _check_length(seconds)
-            # The quarter frame keeps timestamps rounded to milliseconds from slipping a slot.
-            previous, slot = slot, math.floor((seconds + 0.25 / header.fps) * settings.fps)
-            if slot > previous or not thinning:
+            check_length(seconds)
+            if rate_cap.keeps(seconds):
                 decoded, frame = capture.retrieve()
                 if not decoded:
                     raise _blame(path, f"frame {count} can't be decoded")
@@ -136,11 +154,11 @@ def within_limits(header: Header) -> Header:
         raise BadVideoError(f"{size} is past the limit of {MAX_SIDE} a side")
     if long > MAX_ASPECT * short:
         raise BadVideoError(f"{size} is past the limit of {MAX_ASPECT}:1 in shape")
-    _check_length(header.seconds)
+    check_length(header.seconds)
     return header
 
 
-def _check_length(seconds: float) -> None:
+def check_length(seconds: float) -> None:
     if seconds > MAX_HOURS * 3600:
         raise BadVideoError(f"{seconds / 3600:.1f} hours is past the limit of {MAX_HOURS} hours")
 

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import tempfile
-import threading
 from collections.abc import Callable
 from datetime import timedelta
 from multiprocessing.queues import SimpleQueue
@@ -14,6 +13,7 @@ from torch import distributed
 from torch.multiprocessing.spawn import ProcessException, spawn
 
 from configs.errors import Depth2ActionError
+from tasks.cluster.parallel import end_with_parent, stop_helpers
 
 type Work = Callable[[int, Callable[[], None]], None]  # It takes a rank, and a progress callback.
 type Messages = SimpleQueue[Exception | None]  # None stands for one unit of progress.
@@ -33,7 +33,8 @@ def run_ranks(work: Work, count: int, advance: Callable[[], None], *, on_gpus: b
     messages: Messages = multiprocessing.get_context("spawn").SimpleQueue()
     with tempfile.TemporaryDirectory(prefix="depth2action-") as folder:
         store = Path(folder, "group").as_uri()
-        ranks = spawn(_run_rank, (work, count, store, on_gpus, messages), count, join=False)
+        arguments = work, count, store, on_gpus, messages, os.getpid()
+        ranks = spawn(_run_rank, arguments, count, join=False)
         try:
             is_done = False
             while not is_done:
@@ -56,9 +57,15 @@ def _relay(messages: Messages, advance: Callable[[], None]) -> None:
 
 
 def _run_rank(
-    rank: int, work: Work, count: int, store: str, on_gpus: bool, messages: Messages
+    rank: int,
+    work: Work,
+    count: int,
+    store: str,
+    on_gpus: bool,
+    messages: Messages,
+    supervisor: int,
 ) -> None:
-    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    end_with_parent(supervisor)
     if on_gpus:
         torch.cuda.set_device(rank % torch.cuda.device_count())
     distributed.init_process_group("nccl" if on_gpus else "gloo", store, _PATIENCE, count, rank)
@@ -67,11 +74,6 @@ def _run_rank(
     except (Depth2ActionError, OSError, MemoryError) as error:
         messages.put(error)
         raise
+    finally:
+        stop_helpers()
     distributed.destroy_process_group()
-
-
-def _end_with_supervisor() -> None:
-    supervisor = multiprocessing.parent_process()
-    assert supervisor
-    supervisor.join()
-    os._exit(1)

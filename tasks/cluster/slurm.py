@@ -20,22 +20,22 @@ from configs.settings import Resources
 from storage.cache.atomic import write_json
 from storage.cache.keys import derive_key
 from tasks.running import history
+from tasks.running.part import Part
 from tasks.running.progress import say
-from tasks.stages.stage import Stage
 
 _POLL_SECONDS = (1, 20)  # it grows from the first to the second
 
 
-def run_on_slurm(parts: Sequence[Stage]) -> None:
+def run_on_slurm(parts: Sequence[Part]) -> None:
     """Each job runs the `luigi` command of one part. Only attempts that achieve nothing count."""
     if not shutil.which("sbatch"):
         raise Depth2ActionError("slurm.enabled is set, and this machine has no sbatch command")
     job, first = parts[0].job, parts[0]
     left = {part: count for part in parts if (count := part.remaining())}
     advance = job.progress.track(first.task_family, sum(left.values()), first.unit)
-    fruitless: Counter[Stage] = Counter()
+    fruitless: Counter[Part] = Counter()
     failures = []
-    running: dict[str, tuple[Stage, submitit.Job[Any]]] = {}
+    running: dict[str, tuple[Part, submitit.Job[Any]]] = {}
     waiting, pause = list(left), float(_POLL_SECONDS[0])
 
     job_name = f"depth2action-{first.task_family}-{uuid.uuid4().hex[:8]}"
@@ -69,7 +69,7 @@ def run_on_slurm(parts: Sequence[Stage]) -> None:
         raise Depth2ActionError("\n".join(failures))
 
 
-def _submit(parts: Sequence[Stage], job_name: str) -> list[submitit.Job[Any]]:
+def _submit(parts: Sequence[Part], job_name: str) -> list[submitit.Job[Any]]:
     job, stage = parts[0].job, parts[0]
     resources: Resources = getattr(job.settings.slurm, str(stage.needs))
     executor = submitit.SlurmExecutor(job.root / "slurm" / "%j", max_num_timeout=0)

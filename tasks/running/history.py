@@ -8,14 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from configs.errors import Depth2ActionError
 from storage.cache.artifacts import finished_size
 from storage.cache.atomic import read_json, write_json
-
-if TYPE_CHECKING:
-    from tasks.stages.stage import Stage
+from tasks.running.part import Part
 
 FAILURES = "failures"
 TIMINGS = "timings"
@@ -50,7 +48,7 @@ def timed(root: Path, ledger: str) -> Iterator[None]:
             write_json(entry, time.perf_counter() - start)
 
 
-def usage(parts: Iterable[Stage]) -> dict[str, Usage]:
+def usage(parts: Iterable[Part]) -> dict[str, Usage]:
     """By stage: the time that its artifacts took, in whichever runs, and their size now."""
     ledgers: dict[str, set[Path]] = defaultdict(set)
     files: dict[str, set[Path]] = defaultdict(set)

@@ -3,23 +3,29 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from configs.errors import BadVideoError, Depth2ActionError, some, with_reasons
 from configs.loading import PRESETS, load_settings
 from configs.settings import SENSOR, Settings
+from models.streams import check_streams
 from storage.cache.keys import content_digests, derive_key
 from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
 from storage.datasets.dataset import Dataset
 from storage.media.files import content_files
+from tasks.running.cache import Cache
 from tasks.running.progress import Progress
 from tasks.running.splits import Protocol, choose_protocol, chosen_numbers
-from tasks.steps.workspace import Video, Workspace
+from tasks.running.video import Video
+from tasks.steps.features import frozen_step
+from tasks.steps.step import Step
+from tasks.steps.workspace import Workspace
 
-_MOST_SHARDS = 64  # Luigi's scheduling time grows with the square of the number of tasks
+_MAX_SHARDS = 64  # Luigi's scheduling time grows with the square of the number of tasks
 
 
 class Flags(NamedTuple):
@@ -43,13 +49,30 @@ class Job:
         self.settings = self._load_settings()
         self.name = flags.dataset if named else self.location.name.removesuffix(".csv")
         self.root = Path(flags.work_dir).expanduser().absolute()
-        self.workspace = Workspace(self.root, self.settings, ascii(str(self.location))[1:-1])
+        self.workspace = Workspace(self.root, self.settings)
+        self.cache = Cache(self.workspace, ascii(str(self.location))[1:-1])
         self.progress = Progress()
-        self.is_checked = False  # whether the checks before any work have passed
+        self.is_checked = False  # Whether the checks before any work have passed.
+        self.is_forced = False  # Whether --force has removed what it is to redo.
+        self._snapshot: dict[Hashable, Any] | None = None
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Within this block, in which no work may be done, `look` reads the disk only once."""
+        self._snapshot = {}
+        try:
+            yield
+        finally:
+            self._snapshot = None
+
+    def look[T](self, key: Hashable, read: Callable[[], T]) -> T:
+        seen = {} if self._snapshot is None else self._snapshot
+        if key not in seen:
+            seen[key] = read()
+        value: T = seen[key]
+        return value
 
     def _load_settings(self) -> Settings:
-        from tasks.feed import check_stream  # the sources' stages import this module
-
         if named := NAMED.get(self.flags.dataset):
             defaults, from_sensor = dict(named.defaults), named.from_sensor
         else:
@@ -57,8 +80,7 @@ class Job:
         if from_sensor:
             defaults["depth.model"] = SENSOR
         settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
-        for name, stream in settings.streams.items():
-            check_stream(name, stream)
+        check_streams(settings)
         if from_sensor and not settings.from_sensor and not self._is_called_video():
             raise Depth2ActionError(
                 f"{self.flags.dataset} is from a depth sensor, and depth.model is "
@@ -96,7 +118,7 @@ class Job:
             Video.of(clip, next(digests) if files else "")
             for clip, files in zip(self.dataset.clips, contents, strict=True)
         ]
-        self.workspace.forget_outdated_skips(videos)
+        self.cache.skips.forget_outdated(videos)
         return videos
 
     @cached_property
@@ -133,9 +155,9 @@ class Job:
 
     def _opens(self, video: Video) -> bool:
         try:
-            self.workspace.header(video)
+            self.cache.header(video)
         except BadVideoError as error:
-            self.workspace.skip(video, str(error))
+            self.cache.skips.add(video, str(error))
             return False
         return True
 
@@ -143,12 +165,28 @@ class Job:
     def shards(self) -> list[list[Video]]:
         """The same on every host. Copies of one file are dealt with once."""
         present = sorted({video.file: video for video in self.videos if video.file}.values())
-        count = self.settings.run.shards or min(math.ceil(len(present) ** 0.5 / 2), _MOST_SHARDS)
+        count = self.settings.run.shards or min(math.ceil(len(present) ** 0.5 / 2), _MAX_SHARDS)
         return [present[shard::count] for shard in range(min(count, len(present)))]
+
+    def clips_of(self, videos: Iterable[Video]) -> list[Video]:
+        """Return every clip that shares its artifacts with one of `videos`."""
+        files = {video.file for video in videos}
+        return [video for video in self.videos if video.file in files]
+
+    def streams_reading(self, step: Step) -> list[str]:
+        """Return the names of the streams that the step's output goes into."""
+        if self.settings.method != "svm":
+            return []
+        names = []
+        for name, stream in self.settings.streams.items():
+            lineage = frozen_step(self.workspace, stream).lineage()
+            if step.key in {each.key for each in (lineage[:-1] if stream.tuned else lineage)}:
+                names.append(name)
+        return names
 
     def skipped_files(self) -> frozenset[str]:
         _ = self.listed  # Listing the videos first forgets the skips that no longer hold.
-        return self.workspace.skipped_files()
+        return self.cache.skips.files()
 
     def usable(self, videos: Iterable[Video]) -> list[Video]:
         skipped = self.skipped_files()
@@ -157,20 +195,20 @@ class Job:
     def skipped(self) -> list[tuple[Video, str]]:
         """The videos that are missing or have proved unusable, each with its reason."""
         files = self.skipped_files()
-        return [(v, self.workspace.skip_reason(v)) for v in self.videos if v.file in files]
+        return [(v, self.cache.skips.reason(v)) for v in self.videos if v.file in files]
 
     def check_trainable(self) -> None:
         """Refuse a dataset with too much skipped so far."""
         self.workspace.once(("trainable", self.skipped_files()), self._check_trainable)
 
-    def most_skipped(self, total: int) -> float:
+    def max_skipped(self, total: int) -> float:
         """Return how many of `total` files may be bad. One is never too many."""
         share = self.settings.data.max_skipped
         return max(share * total, math.ceil(share))
 
     def _check_trainable(self) -> None:
         share, total = self.settings.data.max_skipped, len(self.videos)
-        if total - len(self.usable(self.videos)) > self.most_skipped(total):
+        if total - len(self.usable(self.videos)) > self.max_skipped(total):
             skipped = [(video.name, reason) for video, reason in self.skipped()]
             raise Depth2ActionError(
                 f"{len(skipped):,} of {total:,} videos can't be used, which is more than "

@@ -2,51 +2,36 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from configs.errors import Depth2ActionError, some
 from storage.cache.atomic import leftovers
 from tasks.cluster.hardware import gigaflops_per_second
 from tasks.running import history
+from tasks.running.job import Job
+from tasks.running.part import Part
 from tasks.running.progress import say
+from tasks.running.skips import SKIPS_FOLDER
 
-if TYPE_CHECKING:
-    from tasks.running.job import Job
-    from tasks.stages.stage import Stage
-
-STAGE_FOLDERS = (
-    "frames",
-    "flow",
-    "depth",
-    "normalized",
-    "motion",
-    "tuned",
-    "features",
-    "scores",
-    "codebooks",
-    "encodings",
-    "svms",
-    "pretrained",
-    "learned",
-    "refined",
-)
 _WORTH_ESTIMATING = 1e5  # gigaflops: an hour on a slow core
-_OTHER_FOLDERS = ("results", "skipped", "index", "pins", history.FAILURES, history.TIMINGS)
+_RECORD_FOLDERS = (SKIPS_FOLDER, "index", "pins", history.FAILURES, history.TIMINGS)
 
 
-def find_leftovers(root: Path) -> list[Path]:
-    return [path for name in STAGE_FOLDERS + _OTHER_FOLDERS for path in leftovers(root / name)]
+def find_leftovers(root: Path, stage_folders: Sequence[str]) -> list[Path]:
+    """Return the abandoned temporary files. The work folder may hold the user's folders too."""
+    return [path for name in (*stage_folders, *_RECORD_FOLDERS) for path in leftovers(root / name)]
 
 
-def preflight(task: Stage) -> None:
-    job = task.job
-    parts = task.walk(unfinished_only=True)
+def preflight(
+    job: Job, parts: Sequence[Part], stage_folders: Sequence[str], *, uses_splits: bool
+) -> None:
+    """`parts` are those with work to do."""
     for weights in dict.fromkeys(weights for part in parts for weights in part.weights()):
         weights.fetch()
 
     job.root.mkdir(parents=True, exist_ok=True)
-    for path in find_leftovers(job.root):
+    for path in find_leftovers(job.root, stage_folders):
         path.unlink(missing_ok=True)
     needed, free = sum(part.expected_bytes() for part in parts), shutil.disk_usage(job.root).free
     if needed > free:
@@ -62,7 +47,7 @@ def preflight(task: Stage) -> None:
     )
     if missing := [video.name for video in job.videos if not video.file]:
         say(f"Skipping {len(missing):,} whose file is missing: {some(missing)}")
-    if not hasattr(task, "shard"):
+    if uses_splits:
         for note in job.protocol.notes:
             say(note)
     if not job.settings.slurm.enabled:

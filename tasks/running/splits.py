@@ -8,7 +8,7 @@ from configs.errors import Depth2ActionError, some
 from configs.settings import Data, Settings
 from models.classifiers.folds import assign_folds, join_groups
 from storage.datasets.dataset import Dataset
-from tasks.steps.workspace import Video
+from tasks.running.video import Video
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What each stream says of a split's videos, and any set of streams fused."""
+"""Each stream's predictions for a split's videos, and any set of those streams fused."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,37 +6,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs.settings import Rule
-from models.classifiers.classifier import RULES, Classifier
+from models.classifiers.classifier import RULES
 from models.classifiers.fusion import (
-    fit_sharpness,
+    fit_inverse_temperature,
     fit_stream_weights,
     fuse_streams,
     softmax,
     spread,
 )
 from storage.scores import read_scores
+from tasks.fitted.streams import StreamModel
+from tasks.stages.after_tuning import ClassifyVideos
 from tasks.stages.encode import EncodeVideos
-from tasks.stages.fine_tune import FineTune
 from tasks.stages.stage import Stage
 from tasks.stages.svm import TrainSvm
-from tasks.steps.stream import Encoder
-from tasks.steps.tuned import ClassifyVideos
 
 
 @dataclass(frozen=True)
-class Opinion:
-    """Probabilities of the training classes: for the test videos, and for some training videos.
-
-    `held_out` is by position among those, and has only videos that its classifier never saw.
-    """
+class Predictions:
+    """Probabilities of the training classes, from one stream under one rule."""
 
     test: np.ndarray
+    # For the training videos that its classifier never saw, by their place among all of them.
     held_out: Mapping[int, np.ndarray]
 
 
-class Opinions:
-    """Those of one split, under each rule that a stream has."""
-
+class SplitPredictions:
     def __init__(self, task: Stage, number: int) -> None:
         settings = task.job.settings
         svms = {name: task.spawn(TrainSvm, split=number, stream=name) for name in settings.streams}
@@ -46,74 +41,69 @@ class Opinions:
         self.known: list[str] = known.tolist()
         self.classes = sorted({video.label for video in task.job.usable(task.job.videos)})
         self.truth = np.array([self.classes.index(video.label) for video in self.videos])
-        self.encoders: dict[str, Encoder] = {}
-        self.classifiers: dict[str, Classifier] = {}
-        self.of: dict[str, dict[Rule, Opinion]] = {n: self._read(n, s) for n, s in svms.items()}
+        self.models: dict[str, StreamModel] = {}
+        self.by_stream = {name: self._from_stream(name, svm) for name, svm in svms.items()}
         for name, file in settings.fusion.scores.items():
-            self.of[name] = {"early": self._from_file(file, number)}
+            self.by_stream[name] = {"early": self._from_file(file, number)}
 
     def rules(self, names: Sequence[str]) -> list[Rule]:
-        """Those that any of them has. End-to-end takes a fine-tuned network for every stream."""
-        own = [self.of[name] for name in names if name in self.classifiers]
-        rules = [rule for rule in RULES if any(rule in self.of[name] for name in names)]
-        return (
-            [*rules, "end-to-end"] if own and all("end-to-end" in each for each in own) else rules
-        )
+        """Return the rules that any of these streams has. End-to-end needs it of all of ours."""
+        rules = [rule for rule in RULES if any(rule in self.by_stream[name] for name in names)]
+        own = [self.by_stream[name] for name in names if name in self.models]
+        if own and all("end-to-end" in each for each in own):
+            rules.append("end-to-end")
+        return rules
+
+    def under(self, name: str, rule: Rule) -> Predictions:
+        """Trajectories and outside scores predict in one way, which serves under every rule."""
+        return self.by_stream[name].get(rule, self.by_stream[name]["early"])
 
     def weights(self, names: Sequence[str], rule: Rule) -> dict[str, float]:
-        return dict(zip(names, self._fit(self._voices(names, rule)).tolist(), strict=True))
+        """Fit on the videos that all streams held out. A stream with none gets the mean weight."""
+        held_out = {name: rows for name in names if (rows := self.under(name, rule).held_out)}
+        if not held_out:
+            return dict.fromkeys(names, 1 / len(names))
+        common = sorted(set.intersection(*map(set, held_out.values())))
+        probabilities = [np.array([rows[video] for video in common]) for rows in held_out.values()]
+        found = fit_stream_weights(probabilities, self._labels[common])
+        fitted = dict(zip(held_out, found.tolist(), strict=True))
+        return {name: fitted.get(name, float(found.mean())) for name in names}
 
     def fuse(self, names: Sequence[str], rule: Rule) -> np.ndarray:
-        """(test videos, all classes)."""
-        voices = self._voices(names, rule)
-        fused = fuse_streams([each.test for each in voices], self._fit(voices))
+        """Return the fused probabilities, as (test videos, all classes)."""
+        weights = np.array(list(self.weights(names, rule).values()))
+        fused = fuse_streams([self.under(name, rule).test for name in names], weights)
         return spread(fused, self.known, self.classes)
 
-    def _voices(self, names: Sequence[str], rule: Rule) -> list[Opinion]:
-        """Trajectories and outside scores have one opinion, which serves under every rule."""
-        return [self.of[name].get(rule, self.of[name]["early"]) for name in names]
-
-    def _fit(self, voices: Sequence[Opinion]) -> np.ndarray:
-        """On the videos that all have held out. One that has none gets the others' mean weight."""
-        fitted = [index for index, each in enumerate(voices) if each.held_out]
-        if not fitted:
-            return np.full(len(voices), 1 / len(voices))
-        common = sorted(set.intersection(*(set(voices[index].held_out) for index in fitted)))
-        rows = [np.array([voices[index].held_out[video] for video in common]) for index in fitted]
-        found = fit_stream_weights(rows, self._labels[common])
-        weights = np.full(len(voices), found.mean())
-        weights[fitted] = found
-        return weights
-
-    def _read(self, name: str, svm: TrainSvm) -> dict[Rule, Opinion]:
+    def _from_stream(self, name: str, svm: TrainSvm) -> dict[Rule, Predictions]:
         encodings = svm.sibling(EncodeVideos)
-        self.encoders[name] = encodings.encoder(encodings, svm)
-        self.classifiers[name], held_out = svm.read()
+        encoder = encodings.encoder(encodings, svm)
+        classifier, held_out = svm.read()
+        self.models[name] = StreamModel(svm.reads, encoder, classifier)
         descriptors = encodings.read(self.videos)
-        opinions = {
-            rule: Opinion(self.classifiers[name].probabilities(descriptors, rule), rows)
+        by_rule = {
+            rule: Predictions(classifier.probabilities(descriptors, rule), rows)
             for rule, rows in held_out.items()
         }
-        if svm.definition.tuned:
-            by_file = svm.sibling(ClassifyVideos).read()
-            unseen = set(svm.sibling(FineTune).held_out())
-            opinions["end-to-end"] = Opinion(
+        if svm.tuning:
+            by_file, unseen = svm.sibling(ClassifyVideos).read(), set(svm.tuning.held_out())
+            by_rule["end-to-end"] = Predictions(
                 np.stack([by_file[video.file] for video in self.videos]),
                 {n: by_file[v.file] for n, v in enumerate(self.training) if v in unseen},
             )
-        return opinions
+        return by_rule
 
-    def _from_file(self, file: str, number: int) -> Opinion:
+    def _from_file(self, file: str, number: int) -> Predictions:
         """Its scores of training videos, if it has them all, are taken to be out-of-fold."""
         table = read_scores(file)
         names = [video.name for video in self.training]
         test = _logits(table.rows([video.name for video in self.videos], number, self.known))
         if not table.has_all(names, number):
-            return Opinion(softmax(test), {})
+            return Predictions(softmax(test), {})
         training = _logits(table.rows(names, number, self.known))
         scale = float(training.std()) or 1
-        sharpness = fit_sharpness(training / scale, self._labels) / scale
-        return Opinion(softmax(sharpness * test), dict(enumerate(softmax(sharpness * training))))
+        factor = fit_inverse_temperature(training / scale, self._labels) / scale
+        return Predictions(softmax(factor * test), dict(enumerate(softmax(factor * training))))
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:

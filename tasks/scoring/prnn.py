@@ -7,10 +7,11 @@ import numpy as np
 
 from models.classifiers.fusion import spread
 from storage.cache.artifacts import read_arrays, read_attributes
-from tasks.fitted.model_file import SplitModel
+from tasks.fitted.model import under_prefix
+from tasks.fitted.prnn import PrnnModel
 from tasks.scoring.results import Scored, headline_figures
 from tasks.stages.prnn import last_stage
-from tasks.stages.prnn_stage import Arrays, PrnnStage
+from tasks.stages.prnn_stage import PrnnStage
 from tasks.stages.stage import Stage
 
 _MOMENTS = np.linspace(0, 1, 21)  # of a sequence, at which the confidence is reported
@@ -29,18 +30,16 @@ def inputs(task: Stage) -> list[Stage]:
     return [last[0].depth_stage(), *wholes]
 
 
-def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]:
+def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, PrnnModel]:
     stages = {v: last_stage(task, v, number) for v in task.job.settings.prnn.variants}
     headline = next(iter(stages.values()))
-    videos, known = (
-        headline.test_videos(),
-        read_arrays(headline.path, "classes")["classes"].tolist(),
-    )
+    videos, models = headline.test_videos(), {v: _model(stage) for v, stage in stages.items()}
     truth = np.array([classes.index(video.label) for video in videos])
 
     finals, confidence = {}, {}
     for variant, stage in stages.items():
-        watched = [spread(over_time, known, classes) for over_time in _watch(stage)]
+        model = models[variant]
+        watched = [spread(rows, model.classes, classes) for rows in _watch(stage, model)]
         finals[variant] = np.stack([over_time[-1] for over_time in watched])
         curves = [
             np.interp(_MOMENTS, np.linspace(0, 1, len(over_time)), over_time[:, label])
@@ -60,26 +59,23 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitMo
         },
         notes=[note for stage in stages.values() for note in stage.notes()],
     )
-    tested = frozenset(video.digest for video in videos)
-    return scored, SplitModel(known, tested, network=_network_weights(headline))
+    return scored, next(iter(models.values()))
 
 
-def _network_weights(stage: PrnnStage) -> Arrays:
-    """Less the layers that only training uses."""
-    weights = (stage.read_finished() or stage.read_weights()).items()
-    return {n.removeprefix("network."): array for n, array in weights if n.startswith("network.")}
+def _model(stage: PrnnStage) -> PrnnModel:
+    """It leaves out the layers that only training uses."""
+    classes = read_arrays(stage.path, "classes")["classes"].tolist()
+    tested = frozenset(video.digest for video in stage.test_videos())
+    weights = under_prefix("network.", stage.read_finished() or stage.read_weights())
+    return PrnnModel(stage.job.workspace, classes, tested, weights)
 
 
-def _watch(stage: PrnnStage) -> list[np.ndarray]:
-    """For each test video, the probabilities after each frame that the network takes."""
-    from models.prnn.network import Watcher, load_prnn
-    from tasks.training.prnn_examples import read_images
-
-    options, runtime = stage.job.settings.prnn, stage.job.workspace.runtime("fp32")
-    network = load_prnn(options, _network_weights(stage), runtime.device)
-    paths = [stage.reads.path(video) for video in stage.test_videos()]
-    with runtime.pool() as pool:
-        return list(pool.map(lambda p: Watcher(network).see(read_images(p, options.input)), paths))
+def _watch(stage: PrnnStage, model: PrnnModel) -> list[np.ndarray]:
+    """For each test video, return the probabilities after each frame that the network takes."""
+    job, depth = stage.job, stage.reads
+    _ = model.network  # It is loaded once, before the threads begin.
+    with job.workspace.runtime("fp32").pool() as pool:
+        return list(pool.map(lambda v: model.watch(job.cache.read(depth, v)), stage.test_videos()))
 
 
 def _history(stage: PrnnStage | None) -> dict[str, dict[str, Any]]:

@@ -15,7 +15,7 @@ from models.classifiers.metrics import (
 )
 from storage.tables import to_csv
 from tasks.running.splits import linked_groups
-from tasks.steps.workspace import Video
+from tasks.running.video import Video
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from tasks.fitted.model_file import SplitModel, StreamModel
-from tasks.scoring.predictions import Opinions
+from models.classifiers.fusion import spread
+from models.streams import sees_depth
+from tasks.fitted.streams import FusedModel
+from tasks.scoring.predictions import SplitPredictions
 from tasks.scoring.results import Scored, accuracy_of
+from tasks.stages.after_tuning import ClassifyVideos
 from tasks.stages.codebook import FitCodebook
 from tasks.stages.encode import EncodeVideos
 from tasks.stages.fine_tune import FineTune
 from tasks.stages.stage import Stage
 from tasks.stages.svm import TrainSvm
-from tasks.steps.tuned import ClassifyVideos
 
 
 def trained(task: Stage) -> list[Stage]:
@@ -22,43 +24,45 @@ def inputs(task: Stage) -> list[Stage]:
     return [task.spawn(stage) for stage in stages]
 
 
-def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]:
-    settings, opinions = task.job.settings, Opinions(task, number)
+def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, FusedModel]:
+    settings, split = task.job.settings, SplitPredictions(task, number)
     own, rule = settings.fused_streams, settings.fusion.descriptors
-    fused = [*own, *settings.fusion.scores]
     tunings = {
         name: task.spawn(FineTune, split=number, stream=name)
         for name, stream in settings.streams.items()
         if stream.tuned
     }
+    model = FusedModel(
+        task.job.workspace,
+        split.known,
+        tested=frozenset(video.digest for video in split.videos),
+        streams={name: split.models[name] for name in own},
+        weights=split.weights(own, rule),
+        trained=frozenset(video.digest for video in split.training if tunings),
+    )
+    fused = [*own, *settings.fusion.scores]
+    if settings.fusion.scores:  # Another system's scores can be reported, but not saved.
+        headline = split.fuse(fused, rule)
+    else:
+        by_stream = {name: split.under(name, rule).test for name in own}
+        headline = spread(model.fuse(by_stream), model.classes, classes)
 
     def accuracies(names: list[str]) -> dict[str, float]:
-        rules = opinions.rules(names)
-        return {each: accuracy_of(opinions.fuse(names, each), opinions.truth) for each in rules}
+        return {r: accuracy_of(split.fuse(names, r), split.truth) for r in split.rules(names)}
 
-    facts: dict[str, Any] = {"stream_weights": opinions.weights(fused, rule)}
+    facts: dict[str, Any] = {"stream_weights": split.weights(fused, rule)}
     if tunings:
         facts["training"] = {name: tuning.curves() for name, tuning in tunings.items()}
-    others = [name for name in fused if name not in own or not settings.streams[name].sees_depth]
+    no_depth = [name for name in fused if name not in own or not sees_depth(settings.streams[name])]
+    by_stream_and_rule = {name: accuracies([name]) for name in split.by_stream}
     scored = Scored(
         number,
-        len(opinions.training),
-        opinions.videos,
-        opinions.truth,
-        opinions.fuse(fused, rule),
-        figures={"streams": {n: accuracies([n]) for n in opinions.of}, "fused": accuracies(fused)},
+        len(split.training),
+        split.videos,
+        split.truth,
+        headline,
+        figures={"streams": by_stream_and_rule, "fused": accuracies(fused)},
         facts=facts,
-        without_depth=opinions.fuse(others, rule) if 0 < len(others) < len(fused) else None,
+        without_depth=split.fuse(no_depth, rule) if 0 < len(no_depth) < len(fused) else None,
     )
-    models = {
-        name: StreamModel(
-            opinions.encoders[name],
-            opinions.classifiers[name],
-            weight,
-            tunings[name].read_weights() if name in tunings else {},
-        )
-        for name, weight in opinions.weights(own, rule).items()
-    }
-    tested = frozenset(video.digest for video in opinions.videos)
-    trained = frozenset(video.digest for video in opinions.training if tunings)
-    return scored, SplitModel(opinions.known, tested, streams=models, trained=trained)
+    return scored, model

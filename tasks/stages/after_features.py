@@ -1,25 +1,33 @@
-"""The stages that learn from a stream's features, frozen or fine-tuned."""
+"""The base of the stages that learn from a stream's features, frozen or fine-tuned."""
 
+from models.encoders.encoder import Encoder
+from models.streams import encoder_type
+from tasks.stages.after_tuning import ExtractTunedFeatures
 from tasks.stages.fine_tune import FineTune
-from tasks.stages.per_stream import FittedStage
+from tasks.stages.per_stream import StreamStage
 from tasks.stages.stage import Stage
-from tasks.steps.features import ExtractFeatures, stream_step
+from tasks.stages.videos import ExtractFeatures
+from tasks.steps.features import frozen_step
 from tasks.steps.stream import StreamStep
-from tasks.steps.tuned import ExtractTunedFeatures
 
 
-class FeatureStage(FittedStage):
+class FeatureStage(StreamStage):
+    @property
+    def tuning(self) -> FineTune | None:
+        """The task that its network's weights come from, unless they are the pretrained ones."""
+        return self.sibling(FineTune) if self.definition.tuned else None
+
     @property
     def reads(self) -> StreamStep:
-        if self.definition.tuned:
+        if self.tuning:
             return self.sibling(ExtractTunedFeatures).reads
-        return stream_step(self.job.workspace, self.definition)
+        return frozen_step(self.job.workspace, self.definition)
 
-    def features(self) -> list[Stage]:
-        """The tasks that make them."""
-        if self.definition.tuned:
-            return [self.sibling(FineTune), self.sibling(ExtractTunedFeatures)]
+    @property
+    def encoder_type(self) -> type[Encoder]:
+        return encoder_type(self.definition)
+
+    def feature_tasks(self) -> list[Stage]:
+        if self.tuning:
+            return [self.tuning, self.sibling(ExtractTunedFeatures)]
         return [self.spawn(ExtractFeatures, needed_by="FitCodebook")]
-
-    def network_fingerprint(self) -> str:
-        return self.sibling(FineTune).fingerprint() if self.definition.tuned else ""

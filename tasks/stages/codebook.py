@@ -1,25 +1,27 @@
-"""Training videos' local descriptors to a PCA and a codebook: VLAD's, or a Fisher vector's."""
+"""A split's training videos to a fitted encoder, such as VLAD's PCA and codebook."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
-from models.encoders.fisher import FisherCodebook, Mixture, fit_mixture_model, with_places
-from models.encoders.vlad import DESCRIPTORS_PER_IMAGE, Codebook, fit_codebook, latent_concepts
-from models.halves import to_half, widen
-from storage.cache.artifacts import read_arrays, read_attributes, read_random_rows
+from models.encoders.encoder import Encoder, LearnedEncoder
+from models.encoders.vlad import DESCRIPTORS_PER_IMAGE
+from models.rows import Arrays
+from models.streams import encoder_name, encoder_type
+from storage.cache.artifacts import Reader, read_arrays, read_attributes
 from tasks.cluster.parallel import on_cores
-from tasks.sources import SOURCES
 from tasks.stages.after_features import FeatureStage
 from tasks.stages.fine_tune import FineTune
 from tasks.stages.stage import Stage
-from tasks.steps.features import ExtractFeatures
+from tasks.stages.videos import ExtractFeatures
 from tasks.steps.step import Step
-from tasks.steps.stream import Arrays, Encoder
 from tasks.steps.workspace import Workspace
+
+# Stored keys name these two encoders only by their options.
+_UNNAMED_IN_KEYS = ("vlad", "fisher")
 
 
 class FitCodebook(FeatureStage):
@@ -30,83 +32,61 @@ class FitCodebook(FeatureStage):
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        """What `--needed-by FitCodebook` asks of the stages before it."""
+        """Return what `--needed-by FitCodebook` asks of the stages before it."""
         return ExtractFeatures.steps(workspace) + FineTune.steps(workspace)
 
     def streams(self) -> list[str]:
         streams = self.job.settings.streams.items()
-        return [name for name, stream in streams if not SOURCES[stream.source].project]
+        return [name for name, each in streams if issubclass(encoder_type(each), LearnedEncoder)]
+
+    @property
+    def encoder_type(self) -> type[LearnedEncoder]:
+        kind = super().encoder_type
+        assert issubclass(kind, LearnedEncoder)
+        return kind
 
     @property
     def options(self) -> dict[str, object]:
-        settings = self.job.settings
-        options = settings.codebook.model_dump(exclude={"neighbors"})
-        if self.reads.encoder is FisherCodebook:
-            options = settings.trajectories.model_dump(exclude={"most"}) | {
-                "samples": options["samples"]
-            }
-        return options | {"seed": settings.seed}
+        settings, name = self.job.settings, encoder_name(self.definition)
+        options = self.encoder_type.fit_options(settings)
+        options |= {"samples": settings.codebook.samples, "seed": settings.seed}
+        return options if name in _UNNAMED_IN_KEYS else options | {"encoder": name}
 
     def depends_on(self) -> object:
         return [video.file for video in self.training_videos()]
 
     def inputs(self) -> list[Stage]:
-        return self.features()
+        return self.feature_tasks()
 
     def fit(self) -> None:
-        codebook = self._fit_fisher() if self.reads.encoder is FisherCodebook else self._fit_vlad()
-        network = self.network_fingerprint()
+        drawn, mapper = self._draw_sample(), partial(on_cores, cores=self.cores)
+        try:
+            encoder = self.encoder_type.fit(drawn, self.job.settings, mapper)
+        except Depth2ActionError as error:
+            raise Depth2ActionError(f"{self.stream}, in split {self.split}: {error}") from None
+        network = self._network_fingerprint()
         with self.create(units="whitened descriptors", precision="fp32", network=network) as writer:
-            writer.put(codebook.arrays)
+            writer.put(encoder.arrays)
 
     def read(self) -> Encoder:
-        if read_attributes(self.path).get("network", "") != self.network_fingerprint():
+        if read_attributes(self.path).get("network", "") != self._network_fingerprint():
             raise DamagedArtifactError(self.path, "was made with a network since replaced")
-        return self.reads.encoder.from_arrays(read_arrays(self.path))
+        return self.encoder_type.from_arrays(read_arrays(self.path))
 
-    def _fit_vlad(self) -> Codebook:
-        def draw(file: Path, count: int, rng: np.random.Generator) -> np.ndarray:
-            """Reads no more of the video's images than its share takes."""
-            conv5 = read_random_rows(file, "conv5", math.ceil(count / DESCRIPTORS_PER_IMAGE), rng)
-            return to_half(rng.permutation(latent_concepts(conv5))[:count])
+    def _network_fingerprint(self) -> str:
+        return self.tuning.fingerprint() if self.tuning else ""
 
-        settings = self.job.settings
-        sample = widen(np.concatenate(self._from_videos(draw)))
-        return fit_codebook(sample, settings.codebook, settings.seed)
-
-    def _fit_fisher(self) -> FisherCodebook:
-        datasets, options = self.reads.datasets, self.job.settings.trajectories
-
-        def draw(file: Path, count: int, rng: np.random.Generator) -> Arrays:
-            tracks = with_places(read_arrays(file, *datasets))
-            chosen = rng.permutation(len(tracks["hog"]))[:count]
-            return {kind: rows[chosen] for kind, rows in tracks.items()}
-
-        def fit(kind: str) -> Mixture:
-            rows = np.concatenate([tracks[kind] for tracks in drawn])
-            return fit_mixture_model(
-                rows, options.gaussians, self.job.settings.seed, options.place_weight
-            )
-
-        drawn = self._from_videos(draw)
-        if sum(len(tracks["hog"]) for tracks in drawn) < 2:
-            raise Depth2ActionError(
-                f"{self.stream} found nothing that moves in the training videos of split "
-                f"{self.split}. Leave that stream out."
-            )
-        kinds = list(drawn[0])
-        mixtures = on_cores(fit, kinds, self.job.workspace.share.cores)
-        return FisherCodebook(dict(zip(kinds, mixtures, strict=True)))
-
-    def _from_videos[T](self, draw: Callable[[Path, int, np.random.Generator], T]) -> list[T]:
-        """Each video's even share of the sample. A large dataset fills it from some videos."""
+    def _draw_sample(self) -> list[Arrays]:
+        """Each video gives an even share. A large dataset fills the sample from some videos."""
         samples, seed = self.job.settings.codebook.samples, self.job.settings.seed
-        files = list(map(self.reads.path, self.training_videos()))
-        order = np.random.default_rng(seed).permutation(len(files))
+        step, videos = self.reads, self.training_videos()
+        order = np.random.default_rng(seed).permutation(len(videos))
         chosen = order[: samples // DESCRIPTORS_PER_IMAGE].tolist()
-        each = math.ceil(samples / len(chosen))
+        files = [(index, self.job.cache.path(step, videos[index])) for index in chosen]
+        draw = partial(_draw, self.encoder_type, math.ceil(samples / len(chosen)), seed)
+        return list(on_cores(draw, files, self.cores, batch_size=32))
 
-        def share(index: int) -> T:
-            return draw(files[index], each, np.random.default_rng([seed, index]))
 
-        return list(on_cores(share, chosen, self.job.workspace.share.cores, at_once=32))
+def _draw(encoder: type[LearnedEncoder], count: int, seed: int, video: tuple[int, Path]) -> Arrays:
+    index, path = video
+    return encoder.draw(Reader(path), count, np.random.default_rng([seed, index]))

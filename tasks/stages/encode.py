@@ -1,94 +1,98 @@
-"""Every video's features to its descriptors, under one split's codebook."""
+"""Every video's features to its descriptors, under one split's encoder."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import batched
+from pathlib import Path
 
 import numpy as np
 
 from configs.errors import DamagedArtifactError
-from configs.settings import Codebook as CodebookSettings
-from models.encoders.fisher import FisherCodebook
-from models.encoders.vlad import Codebook, Layout
-from storage.cache.artifacts import read_arrays, read_attributes, read_layout, read_pieces
+from configs.settings import Codebook, Settings
+from models.encoders.encoder import Encoder
+from models.rows import Arrays
+from models.streams import encoder_name
+from storage.cache.artifacts import Reader, read_arrays, read_attributes, read_layout
 from tasks.cluster.parallel import on_cores
+from tasks.fitted.streams import ENCODING_VERSION
+from tasks.running.video import Video
 from tasks.stages.after_features import FeatureStage
 from tasks.stages.codebook import FitCodebook
-from tasks.stages.per_stream import FittedStage
+from tasks.stages.per_stream import StreamStage
 from tasks.stages.stage import Stage
-from tasks.steps.stream import Encoder
-from tasks.steps.workspace import Video
 
-_AT_ONCE = 32
+_VIDEOS_PER_BLOCK = 32
 
 
 class EncodeVideos(FeatureStage):
-    """Describe each video by its mean fc6 and the VLAD of its conv5, or by a Fisher vector."""
+    """Describe each video by its mean fc6 and the VLAD of its conv5, or by another encoder."""
 
     folder = "encodings"
-    version = 1
+    version = ENCODING_VERSION
 
     @property
     def options(self) -> dict[str, object]:
-        return {"neighbors": self.neighbors}
+        """Stored keys hold `neighbors` for every encoder, at its default where it has no effect."""
+        own = self.encoder_type.transform_options(self.job.settings)
+        return Codebook().model_dump(include={"neighbors"}) | own
 
     @property
-    def neighbors(self) -> int:
-        """Only VLAD has a use for them, so for other encoders they stay at their default."""
-        is_vlad = self.reads.encoder is Codebook
-        return (self.job.settings.codebook if is_vlad else CodebookSettings()).neighbors
+    def codebook(self) -> FitCodebook | None:
+        """The task that fits the encoder, if it learns anything."""
+        task = self.sibling(FitCodebook)
+        return task if self.stream in task.streams() else None
 
     def depends_on(self) -> object:
-        return self.encoder_name(), self._files()
+        return self.encoder_key(), self._labels()
 
     def inputs(self) -> list[Stage]:
-        codebook = [] if self.reads.encoder is Layout else [self.sibling(FitCodebook)]
-        return [*codebook, *self.features()]
+        return [*filter(None, [self.codebook]), *self.feature_tasks()]
 
-    def encoder_name(self) -> object:
-        """What decides a video's descriptors, beside its features."""
-        return "layout" if self.reads.encoder is Layout else self.sibling(FitCodebook).path.name
+    def encoder_key(self) -> str:
+        """Return what decides a video's descriptors, beside its features and the `options`."""
+        return self.codebook.path.name if self.codebook else encoder_name(self.definition)
 
-    def encoder(self, *made_with_it: FittedStage) -> Encoder:
+    def encoder(self, *made_with_it: StreamStage) -> Encoder:
         """Refitted on other hardware it has other centres, so what used the old ones is stale."""
-        encoder = Layout() if self.reads.encoder is Layout else self.sibling(FitCodebook).read()
+        encoder = self.codebook.read() if self.codebook else self.encoder_type()
         for task in made_with_it:
             if read_attributes(task.path)["codebook"] != encoder.fingerprint:
                 raise DamagedArtifactError(task.path, "was made with a codebook since replaced")
         return encoder
 
     def expected_bytes(self) -> float:
-        settings = self.job.settings
-        width = 4096 + settings.codebook.centers * settings.codebook.dimensions
-        if self.reads.encoder is FisherCodebook:
-            width = 426 * settings.trajectories.gaussians
-        return 2 * width * len(self._files())
+        return 2 * self.encoder_type.width(self.job.settings) * len(self.split_videos())
 
     def fit(self) -> None:
-        codebook = self.encoder()
-        files, step = self._files(), self.reads
-        neighbors = self.neighbors
-
-        def describe(file: str) -> dict[str, np.ndarray]:
-            return codebook.describe(read_arrays(step.folder / file, *step.datasets), neighbors)
-
-        with self.create(
-            units="unit vectors", precision="fp32", codebook=codebook.fingerprint
-        ) as writer:
-            writer.put({"videos": np.array(files)})
-            described = on_cores(describe, files, self.job.workspace.share.cores, at_once=_AT_ONCE)
-            for block in batched(described, _AT_ONCE, strict=False):
+        encoder, step, labels = self.encoder(), self.reads, self._labels()
+        paths = [self.job.cache.path(step, video) for video in self.split_videos()]
+        encode = partial(_encode, encoder, self.job.settings, step.datasets)
+        facts = {"units": "unit vectors", "precision": "fp32", "codebook": encoder.fingerprint}
+        with self.create(**facts) as writer:
+            writer.put({"videos": np.array(list(labels)), "labels": np.array([*labels.values()])})
+            encoded = on_cores(encode, paths, self.cores, batch_size=_VIDEOS_PER_BLOCK)
+            for block in batched(encoded, _VIDEOS_PER_BLOCK, strict=False):
                 for name in block[0]:
                     writer.append(name, np.stack([video[name] for video in block]), plain_rows=1)
 
-    def read(self, videos: Sequence[Video]) -> dict[str, np.ndarray]:
-        """The stored descriptors, with a row for each of `videos`."""
-        path, row_of = self.path, {file: row for row, file in enumerate(self._files())}
-        layout, rows = read_layout(path), [row_of[video.file] for video in videos]
-        return {
-            name: np.fromiter(read_pieces(path, name, rows), (dtype, shape[1]), len(rows))
-            for name, (shape, dtype) in layout.items()
-            if name != "videos"
-        }
+    def read(self, videos: Sequence[Video]) -> Arrays:
+        """Return the stored descriptors, with a row for each of `videos`."""
+        row_of = {video.file: row for row, video in enumerate(self.split_videos())}
+        file, descriptors = Reader(self.path), {}
+        for name, (shape, dtype) in read_layout(self.path).items():
+            if name not in ("videos", "labels"):
+                rows = map(file[name].__getitem__, (row_of[video.file] for video in videos))
+                descriptors[name] = np.fromiter(rows, (dtype, shape[1]), len(videos))
+        return descriptors
 
-    def _files(self) -> list[str]:
-        return [video.file for video in self.split_videos()]
+    def _labels(self) -> dict[str, str]:
+        """Return each row's label by its file. A file that is listed under several has them all."""
+        labels = defaultdict(set)
+        for video in self.training_videos() + self.test_videos():
+            labels[video.file].add(video.label)
+        return {file: " | ".join(sorted(labels[file])) for file in sorted(labels)}
+
+
+def _encode(encoder: Encoder, settings: Settings, datasets: Sequence[str], path: Path) -> Arrays:
+    return encoder.transform(read_arrays(path, *datasets), settings)

@@ -1,5 +1,6 @@
 """Score every split's test videos, and save the results and the model."""
 
+import json
 from collections.abc import Callable
 from importlib.metadata import version
 from itertools import product
@@ -8,13 +9,15 @@ from typing import Protocol
 
 import numpy as np
 
+from models.streams import deciding_settings
 from storage.cache.artifacts import FORMAT_VERSION, create
-from storage.cache.atomic import write_json, write_text
 from storage.cache.integrity import is_intact
 from storage.cache.keys import derive_key, file_digest
 from storage.scores import read_scores
-from tasks.fitted.model_file import SplitModel, resolved_settings, write_model
+from tasks.fitted.model import SplitModel
+from tasks.fitted.model_file import resolved_settings, write_model
 from tasks.running import history
+from tasks.running.repair import keep_copy, write_result
 from tasks.scoring import prnn as prnn_scoring
 from tasks.scoring import streams as stream_scoring
 from tasks.scoring.results import Scored, predictions_csv, summarize
@@ -60,7 +63,7 @@ class Evaluate(Stage):
             skipped = [video.name for video, _ in job.skipped()]
             key = derive_key(
                 _VERSION,
-                job.settings.deciding(),
+                deciding_settings(job.settings),
                 models,
                 tests,
                 videos,
@@ -91,6 +94,10 @@ class Evaluate(Stage):
         names = ("model.h5", "scores.h5", "predictions.csv", "results.json")
         return [self.results / name for name in names]
 
+    def discard(self) -> None:
+        for path in self.artifacts():
+            keep_copy(path)
+
     def ledgers(self) -> list[str]:
         return [self.results.name]
 
@@ -111,7 +118,7 @@ class Evaluate(Stage):
                 scored.append(split)
             write_model(folder / "model.h5", job.workspace, models)
             self._write_scores(scored, classes)
-            write_text(folder / "predictions.csv", predictions_csv(scored, classes))
+            write_result(folder / "predictions.csv", predictions_csv(scored, classes))
         notes = job.protocol.notes + [note for split in scored for note in split.notes]
         results = {
             "format_version": FORMAT_VERSION,
@@ -125,12 +132,12 @@ class Evaluate(Stage):
             "stages": history.usage(self.walk(unfinished_only=False)),
             "settings": resolved_settings(job.workspace),
         }
-        write_json(folder / "results.json", results, indent=1)
+        write_result(folder / "results.json", json.dumps(results, indent=1) + "\n")
         for _ in range(missing):
             advance()
 
     def _write_scores(self, scored: list[Scored], classes: list[str]) -> None:
-        settings = self.job.settings.deciding()
+        settings = deciding_settings(self.job.settings)
         with create(self.results / "scores.h5", stage="scores", settings=settings) as writer:
             writer.put({"classes": np.array(classes)})
             for split in scored:

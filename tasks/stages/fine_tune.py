@@ -12,27 +12,27 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from configs.settings import Schedule
+from models.rows import Arrays
 from storage.cache.artifacts import read_arrays, read_attributes
 from storage.weights import Weights
 from tasks.cluster.hardware import Share
 from tasks.cluster.workers import worker_count
 from tasks.running import history
-from tasks.stages.per_stream import FittedStage
-from tasks.stages.per_video import on_the_way
+from tasks.running.video import Video
+from tasks.stages.per_stream import StreamStage
 from tasks.stages.stage import Stage
+from tasks.stages.training import TrainingStage
+from tasks.stages.videos import ExtractFeatures
 from tasks.steps.features import FeaturesStep
-from tasks.steps.motion import ComputeMotionMaps
 from tasks.steps.step import Step
-from tasks.steps.stream import Arrays
-from tasks.steps.workspace import Video, Workspace
-from tasks.training.checkpoints import Checkpoint
+from tasks.steps.workspace import Workspace
 from tasks.training.transfer import Start, find_start
 
 if TYPE_CHECKING:
     from tasks.training.tuning_run import Plan
 
 
-class TunedStage(FittedStage):
+class TunedStage(StreamStage):
     """A stage of the streams that have `tuned` set."""
 
     def streams(self) -> list[str]:
@@ -44,10 +44,10 @@ class TunedStage(FittedStage):
             )
         return names
 
-    def maps(self) -> list[Stage]:
+    def map_tasks(self) -> list[Stage]:
         """The stages that make what the networks see. In a whole run, all streams share them."""
         goal = "FineTune" if isinstance(self.root, TunedStage) else "FitCodebook"
-        stages = on_the_way(ComputeMotionMaps.chain(), FineTune.steps(self.job.workspace))
+        stages = ExtractFeatures.leading_to(FineTune.steps(self.job.workspace))
         return [self.spawn(stage, needed_by=goal) for stage in stages]
 
     @property
@@ -58,26 +58,27 @@ class TunedStage(FittedStage):
         return list(self.frozen.weights)
 
 
-class FineTune(TunedStage):
+class FineTune(TunedStage, TrainingStage):
     """Train each tuned stream's network on a split's training videos, by the paper's recipes."""
 
     folder = "tuned"
     version = 1
-    unit = "percent"
+    unit = progress_attribute = "percent"
+    length = 100
     needs = "tuning"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
         """What `--needed-by FineTune` asks of the stages before it."""
         tuned = [stream for stream in workspace.settings.streams.values() if stream.tuned]
-        return [FeaturesStep.of(workspace, stream).upstream for stream in tuned]
+        return [FeaturesStep.of(workspace, stream).inputs[0] for stream in tuned]
 
     def inputs(self) -> list[Stage]:
-        return self.maps()
+        return self.map_tasks()
 
     @property
     def reads(self) -> Step:
-        return self.frozen.upstream
+        return self.frozen.inputs[0]
 
     @property
     def prefix(self) -> str:
@@ -85,17 +86,15 @@ class FineTune(TunedStage):
 
     @property
     def schedule(self) -> Schedule:
-        tuning = self.job.settings.tuning
-        if self.frozen.network.clip:
-            return tuning.c3d
-        return tuning.temporal if self.frozen.maps.is_temporal else tuning.spatial
+        is_temporal = self.frozen.source.is_temporal
+        return self.frozen.backbone.schedule(self.job.settings.tuning, is_temporal=is_temporal)
 
     @property
     def options(self) -> dict[str, object]:
         settings, start = self.job.settings, self._start()
         return {
             **self.definition.model_dump(include={"source", "network"}),
-            **self.frozen.feed.shaping,
+            **self.frozen.source.options,
             **self.schedule.model_dump(),
             "weights": [each.identity for each in self.frozen.weights],
             "start": start and [start.identity, settings.tuning.transfer.model_dump()],
@@ -110,16 +109,10 @@ class FineTune(TunedStage):
     def held_out(self) -> list[Video]:
         return self.set_aside(self.job.settings.tuning.validation)
 
-    def unfinished_files(self) -> list[Path]:
-        return [Checkpoint(self.path).path]
-
-    def remaining(self) -> int:
-        return super().remaining() and max(100 - Checkpoint(self.path).count("percent"), 1)
-
     def gigaflops(self) -> float:
         """A step back costs twice a step forward. A start from another dataset is brief."""
         inputs = self.schedule.steps * self.schedule.batch_size * self.remaining() / 100
-        return 0 if self._start() else 3 * inputs * self.frozen.network.gigaflops
+        return 0 if self._start() else 3 * inputs * self.frozen.backbone.gigaflops
 
     def expected_bytes(self) -> float:
         """The weights, and beside them a checkpoint with their momentum."""
@@ -180,17 +173,20 @@ class FineTune(TunedStage):
 
         videos, held_out = self.training_videos(), set(self.held_out())
         labels = np.unique([video.label for video in videos], return_inverse=True)[1]
-        labelled = list(map(Labelled, videos, labels.tolist(), strict=True))
+        labelled = [
+            (video, Labelled(self.job.cache.path(self.reads, video), label))
+            for video, label in zip(videos, labels.tolist(), strict=True)
+        ]
         share, processes = self.job.workspace.share, self._processes()
         return Plan(
             self.job.root,
             self.job.settings,
             self.definition,
             self.schedule,
-            training=[each for each in labelled if each.video not in held_out],
-            held_out=[each for each in labelled if each.video in held_out],
+            training=[each for video, each in labelled if video not in held_out],
+            held_out=[each for video, each in labelled if video in held_out],
             start=start.read() if (start := self._start()) else None,
-            checkpoint=Checkpoint(self.path),
+            checkpoint=self.checkpoint,
             share=Share(max(share.cores // processes, 1), share.slot if processes == 1 else 0),
             processes=processes,
         )

@@ -44,3 +44,8 @@ class PartNumber(luigi.OptionalIntParameter):
             return super().parse(x)
         except ValueError:
             raise Depth2ActionError(f"--shard and --split take one number, not {x!r}") from None
+
+
+class Force(luigi.BoolParameter):
+    def __init__(self) -> None:
+        super().__init__(significant=False, description="redo this task, and no other")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import AbstractContextManager
+from itertools import product
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,10 +11,10 @@ from models.classifiers.folds import assign_folds
 from storage.cache.artifacts import Writer, create, finished_size
 from storage.cache.keys import KEY_LENGTH, derive_key
 from tasks.running.splits import linked_groups
+from tasks.running.video import Video
 from tasks.stages.parameters import PartNumber
 from tasks.stages.stage import Stage
 from tasks.steps.step import Step
-from tasks.steps.workspace import Video
 
 
 class SplitStage(Stage):
@@ -43,10 +44,14 @@ class SplitStage(Stage):
         raise NotImplementedError
 
     def parts(self) -> list[Self]:
-        splits = self.splits()
-        if self.is_part and splits:
+        combinations = list(product(self.splits(), self.choices()))
+        if self.is_part and combinations:
             return [self]
-        return [self.spawn(type(self), split=n) for n in splits]
+        return [self.spawn(type(self), split=number, **flags) for number, flags in combinations]
+
+    def choices(self) -> list[dict[str, object]]:
+        """Return the other flags of each of its parts within one split."""
+        return [{}]
 
     def splits(self) -> list[int]:
         """Those that this task covers."""
@@ -103,7 +108,7 @@ class SplitStage(Stage):
             stage=self.folder,
             location=f"{self.folder}/{path.name}",
             settings={**self.reads.recipe, self.folder: self.options},
-            dataset=self.job.workspace.dataset,
+            dataset=self.job.cache.dataset,
             split=self.split,
             **facts,
         )

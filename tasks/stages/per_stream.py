@@ -1,7 +1,7 @@
 """The stages that make one artifact for each split and stream."""
 
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import luigi
 
@@ -12,7 +12,7 @@ from tasks.stages.per_split import SplitStage, narrow
 from tasks.stages.stage import Needs, Stage
 
 
-class FittedStage(SplitStage):
+class StreamStage(SplitStage):
     stream = luigi.OptionalParameter(default=None, description="only this stream")
 
     unit = "fit"
@@ -24,12 +24,8 @@ class FittedStage(SplitStage):
     def streams(self) -> list[str]:
         return list(self.job.settings.streams)
 
-    def parts(self) -> list[Self]:
-        splits = self.splits()
-        streams = narrow("--stream", self.stream, self.streams())
-        if self.is_part and splits:
-            return [self]
-        return [self.spawn(type(self), split=n, stream=name) for n in splits for name in streams]
+    def choices(self) -> list[dict[str, object]]:
+        return [{"stream": name} for name in narrow("--stream", self.stream, self.streams())]
 
     def sibling[S: Stage](self, stage: type[S]) -> S:
         return self.spawn(stage, split=self.split, stream=self.stream)
@@ -43,7 +39,6 @@ class FittedStage(SplitStage):
 
         if self.path.exists():
             say(f"{self.path} is damaged: rebuilding it")
-        cores = self.job.workspace.share.cores
-        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(cores):
+        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(self.cores):
             self.fit()
         advance()

@@ -1,8 +1,8 @@
-"""The stages that work video by video, a shard of videos to a task."""
+"""The base of the stages that work video by video, with a shard of videos to a task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import luigi
 from luigi.task_register import Register
@@ -12,27 +12,40 @@ from storage.cache.keys import derive_key
 from storage.weights import Weights
 from tasks.running import history
 from tasks.running.progress import say
+from tasks.running.video import Video
 from tasks.stages.parameters import PartNumber
-from tasks.stages.stage import Stage
-from tasks.steps.step import Step, outstanding
-from tasks.steps.workspace import Video, Workspace
+from tasks.stages.stage import Artifact, Stage
+from tasks.steps.step import Step
+from tasks.steps.workspace import Workspace
 
 
-class ShardedStage(Stage):
+class VideoStage(Stage):
+    """It runs the steps whose `stage` is its `folder`. What it requires follows from their inputs.
+
+    Its goal is the stage that `--needed-by` names, or else itself. It does only what that lacks.
+    """
+
     shard = PartNumber(default=None, description="only this shard, from 0")
     needed_by = luigi.Parameter(default="", description="only what this later stage still needs")
 
     unit = "video"
-    previous: ClassVar[type[ShardedStage] | None] = None
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
+        """Return the steps whose artifacts it must have, if it is the goal."""
         raise NotImplementedError
+
+    @staticmethod
+    def leading_to(steps: Iterable[Step]) -> list[type[VideoStage]]:
+        """Return the stages of these steps and of all before them, in the pipeline's order."""
+        folders = {earlier.stage for step in steps for earlier in step.lineage()}
+        return [stage for stage in VideoStage.__subclasses__() if stage.folder in folders]
 
     @property
     def priority(self) -> int:  # type: ignore[override]
-        """Finish a stage before the next: bad videos show early, and one bar runs at a time."""
-        return 10 - len(self._earlier())
+        """Finish a stage before the next, so that bad videos show early and one bar runs."""
+        stages = VideoStage.__subclasses__()
+        return len(stages) - [stage.folder for stage in stages].index(self.folder)
 
     def parts(self) -> list[Self]:
         count = len(self.job.shards)
@@ -43,10 +56,9 @@ class ShardedStage(Stage):
         return [self]
 
     def inputs(self) -> list[Stage]:
-        # Every earlier stage, as a step may reach past the one just before it.
-        goal = self._goal()
-        stages = on_the_way(self._earlier(), goal.steps(self.job.workspace))
-        return [self.spawn(stage, shard=self.shard, needed_by=goal.__name__) for stage in stages]
+        stages = self.leading_to(earlier for step in self._used_steps() for earlier in step.inputs)
+        goal = self._goal().__name__
+        return [self.spawn(stage, shard=self.shard, needed_by=goal) for stage in stages]
 
     def arguments(self, **replaced: str) -> list[str]:
         return super().arguments(**{"needed_by": self.needed_by, **replaced})
@@ -55,23 +67,35 @@ class ShardedStage(Stage):
         return sum(map(len, self._todo().values()))
 
     def check(self) -> None:
-        if not issubclass(self._goal(), ShardedStage) and self.previous:
-            self.job.check_trainable()  # before hours go into a run that can't be scored
+        """Once videos have been read, don't put hours into a run that can't be scored."""
+        is_for_training = not issubclass(self._goal(), VideoStage)
+        if is_for_training and any(step.inputs for step in self._used_steps()):
+            self.job.check_trainable()
 
     def work(self, advance: Callable[[], None]) -> None:
+        cache = self.job.cache
         for step, videos in self._todo().items():
             for video in videos:
-                if step.path(video).exists():
-                    say(f"{step.path(video)} is damaged: rebuilding it")
+                if cache.path(step, video).exists():
+                    say(f"{cache.path(step, video)} is damaged: rebuilding it")
             with history.timed(self.job.root, self._ledger(step)):
-                for _ in step.process(videos):
+                for _ in cache.make(step, videos):
                     advance()
         if not self.job.usable(self.job.videos):
             raise Depth2ActionError(f"None of the videos in {self.job.location} can be used")
 
     def artifacts(self) -> list[Path]:
-        videos = self._videos()
-        return [step.path(video) for step in self._used_steps() for video in videos]
+        cache, videos = self.job.cache, self._videos()
+        return [cache.path(step, video) for step in self._used_steps() for video in videos]
+
+    def describe_artifacts(self) -> list[Artifact]:
+        """Copies of one file share an artifact, which is listed for each of them."""
+        job, found = self.job, []
+        clips = job.clips_of(self._videos())
+        for step in self._used_steps():
+            streams = ",".join(job.streams_reading(step))
+            found += [Artifact(job.cache.path(step, v), v.name, v.label, streams) for v in clips]
+        return found
 
     def ledgers(self) -> list[str]:
         return [self._ledger(step) for step in self._used_steps()]
@@ -80,43 +104,29 @@ class ShardedStage(Stage):
         return [weights for step in self._todo() for weights in step.weights]
 
     def expected_bytes(self) -> float:
-        return sum(step.expected_total(videos) for step, videos in self._todo().items())
+        return sum(self.job.cache.expected_bytes(*each) for each in self._todo().items())
 
     def _videos(self) -> list[Video]:
         assert self.shard is not None
         return self.job.usable(self.job.shards[self.shard])
 
     def _goal(self) -> Any:
-        """The stage for whose sake this one runs: one with `steps`."""
+        """Return the class of the stage for whose sake this one runs. It has `steps`."""
         return Register.get_task_cls(self.needed_by or self.task_family)
 
     def _used_steps(self) -> list[Step]:
-        """Its steps that lie on the way to the goal."""
-        workspace = self.job.workspace
-        used = {earlier for step in self._goal().steps(workspace) for earlier in step.lineage()}
-        return [step for step in self.steps(workspace) if step in used]
+        """Return this stage's steps that lie on the way to the goal."""
+        goals = self._goal().steps(self.job.workspace)
+        used = {earlier: None for step in goals for earlier in step.lineage()}
+        return [step for step in used if step.stage == self.folder]
 
     def _todo(self) -> dict[Step, list[Video]]:
-        workspace, goal = self.job.workspace, self._goal()
-        work = workspace.look(
-            (goal, self.shard), lambda: outstanding(goal.steps(workspace), self._videos())
+        job, goal = self.job, self._goal()
+        work = job.look(
+            (goal, self.shard),
+            lambda: job.cache.outstanding(goal.steps(job.workspace), self._videos()),
         )
         return {step: videos for step, videos in work.items() if step.stage == self.folder}
 
     def _ledger(self, step: Step) -> str:
         return derive_key(self.job.name, step.recipe)
-
-    @classmethod
-    def _earlier(cls) -> list[type[ShardedStage]]:
-        return cls.previous.chain() if cls.previous else []
-
-    @classmethod
-    def chain(cls) -> list[type[ShardedStage]]:
-        """The stages before it, and itself."""
-        return [*cls._earlier(), cls]
-
-
-def on_the_way(stages: list[type[ShardedStage]], goals: list[Step]) -> list[type[ShardedStage]]:
-    """Those of `stages` that have a step in the lineage of `goals`."""
-    used = {step.stage for goal in goals for step in goal.lineage()}
-    return [stage for stage in stages if stage.folder in used]

@@ -1,13 +1,14 @@
 """PRNN's three stages. Each variant of the paper's Table 2 is a path through them."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import luigi
 
 from configs.errors import Depth2ActionError
 from configs.settings import Variant
+from models.rows import Arrays
 from tasks.stages.per_split import narrow
-from tasks.stages.prnn_stage import Arrays, PrnnStage
+from tasks.stages.prnn_stage import PrnnStage
 from tasks.stages.stage import Stage
 
 if TYPE_CHECKING:
@@ -40,29 +41,24 @@ class VariantStage(PrnnStage):
 
     @property
     def title(self) -> str:
-        return super().title + f" --round {self.round}" * (self.round > 1)
+        return f"{super().title} --round {self.round}" if self.round > 1 else super().title
 
     def arguments(self, **replaced: str) -> list[str]:
-        return super().arguments(**{"round": str(self.round) * (self.round > 1), **replaced})
+        own = {"round": str(self.round)} if self.round > 1 else {}
+        return super().arguments(**own | replaced)
 
     def variants(self) -> list[str]:
         """Those that pass through this stage. `no-refining` is `prnn`, stopped early."""
         return [v for v in self.job.settings.prnn.variants if v in ("prnn", "no-pretraining")]
 
-    def parts(self) -> list[Self]:
-        splits, rounds = self.splits(), self.job.settings.prnn.rounds
+    def choices(self) -> list[dict[str, object]]:
+        rounds = self.job.settings.prnn.rounds
         if not 1 <= self.round <= rounds:
             raise Depth2ActionError(f"--round is {self.round}, and prnn.rounds is {rounds}")
         if not self.variants():
             raise Depth2ActionError(f"None of prnn.variants passes through {self.title}")
         variants = narrow("--variant", self.variant, list(dict.fromkeys(self.variants())))
-        if self.is_part and splits:
-            return [self]
-        return [
-            self.spawn(type(self), split=n, variant=variant, round=self.round)
-            for n in splits
-            for variant in variants
-        ]
+        return [{"variant": variant, "round": self.round} for variant in variants]
 
 
 class LearnPrnn(VariantStage):
@@ -77,7 +73,7 @@ class LearnPrnn(VariantStage):
 
     @property
     def options(self) -> dict[str, object]:
-        return super().options | ({} if self.uses_joints else {"learning": {"epochs": self.epochs}})
+        return super().options | ({} if self.uses_joints else {"learning": {"epochs": self.length}})
 
     def variants(self) -> list[str]:
         if self.round > 1:

@@ -2,23 +2,24 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from configs.errors import Depth2ActionError, with_reasons
+from models.rows import Arrays
 from storage.cache.artifacts import read_arrays, read_attributes, read_group
 from storage.cache.keys import content_digests, derive_key
 from tasks.running import history
 from tasks.running.progress import say
 from tasks.running.splits import linked_groups
-from tasks.stages.per_split import SplitStage
+from tasks.running.video import Video
 from tasks.stages.stage import Stage
-from tasks.steps.depth import EstimateDepth, depth_step
+from tasks.stages.training import TrainingStage
+from tasks.stages.videos import EstimateDepth
+from tasks.steps.depth import depth_step
 from tasks.steps.step import Step
-from tasks.steps.workspace import Video, Workspace
-from tasks.training.checkpoints import Checkpoint
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from models.prnn.examples import Example
@@ -26,11 +27,10 @@ if TYPE_CHECKING:
     from models.prnn.objectives import Objective
     from models.prnn.training import Training
 
-type Arrays = dict[str, np.ndarray]
 
-
-class PrnnStage(SplitStage):
+class PrnnStage(TrainingStage):
     unit = "epoch"
+    progress_attribute = "epochs"
     needs = "network"
     version = 1
     section: ClassVar[str]  # its own, under `prnn`
@@ -65,8 +65,8 @@ class PrnnStage(SplitStage):
         return depth_step(self.job.workspace)
 
     @property
-    def epochs(self) -> int:
-        """At most, with the finishing ones."""
+    def length(self) -> int:
+        """The most epochs that it takes, with the finishing ones."""
         return int(getattr(self.job.settings.prnn, self.section).epochs) + self.finish
 
     @property
@@ -111,19 +111,13 @@ class PrnnStage(SplitStage):
 
     # Its work.
 
-    def unfinished_files(self) -> list[Path]:
-        return [Checkpoint(self.path).path]
-
-    def remaining(self) -> int:
-        return super().remaining() and max(self.epochs - Checkpoint(self.path).count("epochs"), 1)
-
     def work(self, advance: Callable[[], None]) -> None:
         classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
         ledger, left = self.ledgers()[0], self.remaining()
         with history.timed(self.job.root, ledger):
             examples, bad_skeletons = self._read_examples(labels.tolist())
             training = self._prepare(examples, len(classes))
-        checkpoint = Checkpoint(self.path)
+        checkpoint = self.checkpoint
         while not training.is_done:
             with history.timed(self.job.root, ledger):
                 while True:
@@ -171,9 +165,9 @@ class PrnnStage(SplitStage):
         from tasks.training.prnn_examples import read_examples
 
         videos = self.training_videos()
-        examples, bad = read_examples(self.reads, videos, labels, with_joints=self.uses_joints)
+        examples, bad = read_examples(self.job, videos, labels, with_joints=self.uses_joints)
         total = sum(bool(video.joints) for video in videos)
-        if bad and (len(bad) == total or len(bad) > self.job.most_skipped(total)):
+        if bad and (len(bad) == total or len(bad) > self.job.max_skipped(total)):
             raise Depth2ActionError(
                 f"{len(bad):,} of {total:,} skeletons can't be used, which is more than "
                 f"data.max_skipped allows:\n{with_reasons(bad.items())}"
@@ -204,13 +198,13 @@ class PrnnStage(SplitStage):
             [example for video, example in pairs if video not in held_out],
             [example for video, example in pairs if video in held_out],
             settings.prnn,
-            epochs=self.epochs - self.finish,
+            epochs=self.length - self.finish,
             finish=self.finish,
             finish_from=before.read_finished() if before else {},
             seed=[settings.seed, self.steps_before()],
             device=runtime.device,
         )
-        if state := Checkpoint(self.path).read():
+        if state := self.checkpoint.read():
             training.restore(state)
         else:
             self.begin(training)

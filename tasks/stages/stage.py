@@ -6,26 +6,38 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import luigi
 
 from configs.errors import Depth2ActionError
 from configs.loading import PRESETS
+from models.streams import deciding_settings
 from storage.cache.keys import derive_key
 from storage.datasets import NAMED
 from storage.weights import Weights
 from tasks.cluster.hardware import claim_share
+from tasks.cluster.parallel import stop_helpers
 from tasks.cluster.workers import PortableTask, is_worker_process, worker_count
 from tasks.running import history
 from tasks.running.job import Flags, Job
 from tasks.running.preflight import preflight
 from tasks.running.progress import say
 from tasks.running.repair import with_repair
-from tasks.stages.parameters import Location, Overrides
+from tasks.stages.parameters import Force, Location, Overrides
 
 type Needs = Literal["light", "network", "fit", "tuning"]
 SELECTORS = ("shard", "split", "stream", "variant")
+
+
+class Artifact(NamedTuple):
+    """A file, and what it is of. A field that does not apply is empty."""
+
+    path: Path
+    clip: str = ""
+    label: str = ""
+    stream: str = ""
+    split: str = ""
 
 
 @contextmanager
@@ -54,12 +66,19 @@ class Stage(PortableTask):
     work_dir = Location(default="work", description="where artifacts go (default: work)")
     config = Location(list(PRESETS), default="", description=f"{' | '.join(PRESETS)} | a YAML file")
     set = Overrides(default="", description='overrides, such as "stdn.window=8 seed=1"')
+    force = Force()
 
     folder: ClassVar[str]  # under the work folder
     unit: ClassVar[str]  # what its progress counts
     needs: ClassVar[Needs | None]  # its Slurm resources, if any
     set_progress_percentage: Any  # Luigi sets these two while the task runs
     set_status_message: Any
+
+    @classmethod
+    def folders(cls) -> list[str]:
+        """Return the folder of this stage and of every kind of it, in their order of definition."""
+        own = [cls.folder] if hasattr(cls, "folder") else []
+        return list(dict.fromkeys(own + [f for sub in cls.__subclasses__() for f in sub.folders()]))
 
     @cached_property
     def root(self) -> Stage:
@@ -104,6 +123,16 @@ class Stage(PortableTask):
         """The files that it makes, there or not."""
         raise NotImplementedError
 
+    def describe_artifacts(self) -> list[Artifact]:
+        stream = self.selectors.get("stream") or self.selectors.get("variant", "")
+        split = str(self.selectors.get("split", ""))
+        return [Artifact(path, stream=stream, split=split) for path in self.artifacts()]
+
+    def discard(self) -> None:
+        """Remove its files, so that it is done again."""
+        for path in self.artifacts() + self.unfinished_files():
+            path.unlink(missing_ok=True)
+
     def unfinished_files(self) -> list[Path]:
         """Where it keeps work in progress."""
         return []
@@ -131,13 +160,16 @@ class Stage(PortableTask):
 
     def complete(self) -> bool:
         with plain_errors():
+            if self.force and self.is_root and not self.job.is_forced:
+                self._discard_all()
             return not any(part.remaining() for part in self.parts())
 
     def requires(self) -> list[Stage]:
         with plain_errors():
             if self.is_root and not self.job.is_checked:
-                with self.job.workspace.snapshot():
-                    preflight(self)
+                with self.job.snapshot():
+                    parts, uses_splits = self.walk(unfinished_only=True), not hasattr(self, "shard")
+                    preflight(self.job, parts, Stage.folders(), uses_splits=uses_splits)
                 self.job.is_checked = True
             if self.is_part:
                 return self.inputs() if self.parts() else []
@@ -156,9 +188,17 @@ class Stage(PortableTask):
                 run_on_slurm(self.parts())
             elif self.is_part and self.parts():
                 with claim_share(worker_count()) as self.job.workspace.share:
-                    self._work_and_repair()
+                    try:
+                        self._work_and_repair()
+                    finally:
+                        if worker_count() > 1:  # This process ends with its task.
+                            stop_helpers()
 
     # Parts.
+
+    @property
+    def cores(self) -> int:
+        return self.job.workspace.share.cores
 
     @property
     def selectors(self) -> dict[str, Any]:
@@ -175,8 +215,8 @@ class Stage(PortableTask):
 
     @property
     def failure_file(self) -> Path:
-        job = self.job
-        key = derive_key(str(job.location), job.settings.deciding(), len(job.shards), self.title)
+        job, settings = self.job, deciding_settings(self.job.settings)
+        key = derive_key(str(job.location), settings, len(job.shards), self.title)
         return job.root / history.FAILURES / f"{self.task_family}-{key}.json"
 
     def arguments(self, **replaced: str) -> list[str]:
@@ -212,8 +252,14 @@ class Stage(PortableTask):
     def _widen[S: Stage](self, task: S) -> S:
         """`task`, over all the shards, splits and streams that this task covers."""
         wide = [name for name in task.selectors if name not in self.selectors]
-        own = {k: v for k, v in task.param_kwargs.items() if k not in (*Flags._fields, *wide)}
+        left_out = (*Flags._fields, *wide, "force")
+        own = {name: value for name, value in task.param_kwargs.items() if name not in left_out}
         return self.spawn(type(task), **own)
+
+    def _discard_all(self) -> None:
+        for part in self.parts():
+            part.discard()
+        self.job.is_forced = True
 
     def _work_and_repair(self) -> None:
         def work() -> None:

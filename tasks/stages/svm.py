@@ -8,17 +8,15 @@ from configs.errors import Depth2ActionError
 from configs.settings import Rule
 from models.classifiers.classifier import RULES, Classifier, Problem, train_classifier
 from models.classifiers.folds import assign_folds
-from models.encoders.vlad import Layout
 from storage.cache.artifacts import read_arrays, read_attributes
 from tasks.cluster.parallel import on_cores
 from tasks.running.history import format_bytes
 from tasks.running.splits import linked_groups
 from tasks.stages.after_features import FeatureStage
 from tasks.stages.encode import EncodeVideos
-from tasks.stages.fine_tune import FineTune
 from tasks.stages.stage import Stage
 
-_WORTH_FORKING = 500  # training videos
+_WORTH_HELPERS = 500  # training videos
 _BYTES_PER_PAIR = 55  # of training videos: the Gram matrices, the factor, and LIBLINEAR's copy
 
 
@@ -33,12 +31,11 @@ class TrainSvm(FeatureStage):
         return self.job.settings.svm.model_dump() | {"seed": self.job.settings.seed}
 
     def depends_on(self) -> object:
-        videos = self.training_videos()
-        encodings, labels = self.sibling(EncodeVideos), [video.label for video in videos]
-        encoding = encodings.encoder_name(), EncodeVideos.version
+        videos, encodings = self.training_videos(), self.sibling(EncodeVideos)
+        labels, encoding = [v.label for v in videos], (encodings.encoder_key(), encodings.version)
         # A codebook's name covers the training files. With no codebook, they are listed here.
-        files = [video.file for video in videos] if self.reads.encoder is Layout else []
-        return encoding, encodings.neighbors, labels, linked_groups(videos), *files
+        files = [] if encodings.codebook else [video.file for video in videos]
+        return encoding, *encodings.options.values(), labels, linked_groups(videos), *files
 
     def inputs(self) -> list[Stage]:
         return [self.sibling(EncodeVideos)]
@@ -75,9 +72,9 @@ class TrainSvm(FeatureStage):
         folds = assign_folds(
             labels.tolist(), linked_groups(videos), settings.svm.folds, settings.seed
         )
-        held_out = set(self.sibling(FineTune).held_out() if self.definition.tuned else ())
+        held_out = set(self.tuning.held_out() if self.tuning else ())
         unseen = np.array([not held_out or video in held_out for video in videos])
-        cores = self.job.workspace.share.cores if len(videos) > _WORTH_FORKING else 1
+        cores = self.cores if len(videos) > _WORTH_HELPERS else 1
         return Problem(
             labels, np.array(folds), settings.svm, unseen, partial(on_cores, cores=cores)
         )

@@ -1,7 +1,6 @@
 """Train the head of `builtin`, `eigen` or `dcnf`."""
 
 import json
-import math
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,20 +12,24 @@ from configs.errors import Depth2ActionError
 from configs.loading import PRESETS, load_settings
 from configs.settings import Depth, Frames, Settings
 from models.classifiers.metrics import depth_errors
+from storage.cache.artifacts import create
 from storage.cache.atomic import atomic_path, write_json
 from storage.cache.integrity import is_intact, tensors_digest
 from storage.cache.keys import content_digests, derive_key
 from storage.media.files import content_files, find_videos, stem
 from tasks.cluster.workers import PortableTask
 from tasks.running.progress import Progress
-from tasks.stages.parameters import Location, Overrides
+from tasks.running.repair import with_repair
+from tasks.stages.parameters import Force, Location, Overrides
 from tasks.stages.stage import plain_errors
 from tasks.steps.depth import DepthStep
 from tasks.steps.estimators import HEADS, head_kind
 from tasks.steps.workspace import Workspace
+from tasks.training.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
     from models.depth.people import Cutout
+    from models.depth.training import HeadTrainer
 
 _VERSION = 1
 _EIGEN_CROP = (45 / 480, 471 / 480, 41 / 640, 601 / 640)  # leaves out NYU's white border
@@ -41,6 +44,12 @@ class TrainDepth(PortableTask):
     work_dir = Location(default="work", description="where artifacts go (default: work)")
     config = Location(list(PRESETS), default="", description="a preset or a YAML file")
     set = Overrides(default="", description='overrides, such as "depth_training.epochs=4"')
+    force = Force()
+
+    _is_forced = False  # Whether --force has removed the head.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_is_forced": self._is_forced}
 
     @cached_property
     def settings(self) -> Settings:
@@ -96,6 +105,10 @@ class TrainDepth(PortableTask):
 
     def complete(self) -> bool:
         with plain_errors():
+            if self.force and not self._is_forced:
+                for path in (self.head_file, Checkpoint(self.head_file).path):
+                    path.unlink(missing_ok=True)
+                self._is_forced = True
             return is_intact(self.head_file) and is_intact(self.scores_file)
 
     def run(self) -> None:
@@ -110,7 +123,7 @@ class TrainDepth(PortableTask):
         import torch
         from safetensors.numpy import save
 
-        from models.depth.training import make_views, train_head
+        from models.depth.training import HeadTrainer, make_views
         from models.images import fit_short_side
         from storage.media.rgbd import read_pair
 
@@ -129,14 +142,26 @@ class TrainDepth(PortableTask):
         for view in make_views(pairs, people, look, shape, options, seed, runtime):
             views.append(view)
             advance()
-        steps = options.epochs * math.ceil(len(views) / options.batch_size)
-        advance = Progress().track("Head", steps, "step")
-        train_head(head, views, options, device=runtime.device, on_step=advance)
+        trainer = HeadTrainer(head, views, options, runtime.device)
+        checkpoint = Checkpoint(self.head_file)
+        with_repair(partial(self._finish, trainer, checkpoint), rebuild=lambda: None)
 
         state = {name: each.cpu().contiguous().numpy() for name, each in head.state_dict().items()}
         metadata = {"recipe": json.dumps(self.recipe), "sha256": tensors_digest(state)}
         with atomic_path(self.head_file) as temporary:
             temporary.write_bytes(save(state, metadata))
+        checkpoint.path.unlink(missing_ok=True)
+
+    def _finish(self, trainer: HeadTrainer, checkpoint: Checkpoint) -> None:
+        if state := checkpoint.read():
+            trainer.restore(state)
+        steps = len(trainer.batches) - trainer.done
+        advance = Progress().track("Head", steps, "step")
+        for _ in range(steps):
+            trainer.step()
+            advance()
+            if checkpoint.is_due:
+                checkpoint.save(partial(create, stage="estimators"), trainer.state)
 
     def _cut_out_people(self) -> list[Cutout]:
         from models.depth.people import cut_out

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import models.depth
 from configs.errors import Depth2ActionError
+from models.backbones import DINOV2, VGG16
 from storage.weights import HubWeights, Weights, local_weights, pinned_weights
-from tasks.networks import DINOV2, VGG16
 
 if TYPE_CHECKING:
     from models.depth.estimator import Estimator
@@ -55,9 +55,9 @@ def _dcnf() -> type[Head]:
 
 
 HEADS = {
-    "builtin": HeadEntry(_builtin, DINOV2, size=196),
-    "eigen": HeadEntry(_eigen, VGG16, size=160),
-    "dcnf": HeadEntry(_dcnf, VGG16, size=160),
+    "builtin": HeadEntry(_builtin, HubWeights.named(DINOV2), size=196),
+    "eigen": HeadEntry(_eigen, HubWeights.named(VGG16), size=160),
+    "dcnf": HeadEntry(_dcnf, HubWeights.named(VGG16), size=160),
 }
 
 

@@ -1,4 +1,4 @@
-"""A stream's maps to fc6 and conv5."""
+"""A stream's maps to its backbone's features."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -9,25 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from configs.settings import TRAJECTORIES, Stream
-from models.encoders.vlad import Codebook, Layout
+from models.backbones import BACKBONES
 from models.halves import to_half
-from models.maps.shading import evenly_spaced
+from models.rows import Arrays, Output
+from models.sources.source import Sample
 from tasks.cluster.parallel import on_cores
-from tasks.feed import Feed, Sample
-from tasks.stages.per_video import ShardedStage
-from tasks.steps.motion import ComputeMotionMaps
-from tasks.steps.step import Step
-from tasks.steps.stream import Arrays, StreamStep, Windows
+from tasks.steps.step import Slot
+from tasks.steps.stream import StreamStep, Windows
 from tasks.steps.trajectories import TrajectoryStep
-from tasks.steps.workspace import Video, Workspace
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from models.runtime import Batcher, Runtime
     from storage.media.video import Header
-
-type Outputs = Sequence[Sequence[np.ndarray]]
 
 
 class FeaturesStep(StreamStep):
@@ -36,15 +32,20 @@ class FeaturesStep(StreamStep):
 
     def __init__(self, workspace: Workspace, stream: Stream) -> None:
         super().__init__(workspace, stream)
-        self.feed = Feed.of(stream, self.settings)
-        self.network = self.feed.network
-        self.weights = self.network.weights(self.settings, workspace.root)
-        self.encoder = Layout if self.maps.project else Codebook
+        self.backbone = BACKBONES[stream.network]
+        self.weights = list(map(workspace.find_weights, self.backbone.weights(self.settings)))
+        self.max_count: int = stream.frames or getattr(
+            self.settings.features, self.backbone.count_setting
+        )
 
     @property
     def options(self) -> dict[str, object]:
-        precision = {"precision": self.settings.features.precision}
-        return self.stream.model_dump(include={"source", "network"}) | self.feed.options | precision
+        return {
+            **self.stream.model_dump(include={"source", "network"}),
+            **self.source.count_options(self.backbone, self.max_count),
+            **self.source.options,
+            "precision": self.settings.features.precision,
+        }
 
     @property
     def runtime(self) -> Runtime:
@@ -52,98 +53,71 @@ class FeaturesStep(StreamStep):
 
     @property
     def batcher(self) -> Batcher:
-        """Streams that can share a network do."""
+        """Streams with the same network share it."""
         from models.backbones.extractor import activations
 
         def make() -> Batcher:
-            # DINOv2 is prepared as in the depth stage, which may compute these features too.
-            network = self.runtime.adopt(self.load(), cast=not self.network.patch)
+            network = self.runtime.adopt(self.load(), cast=self.backbone.casts_all_weights)
             return self.batched(partial(activations, network))
 
-        return self.workspace.once((self.network, self.stream.source == "flow"), make)
+        return self.workspace.once((self.backbone, self.source.channels), make)
 
     def load(self) -> nn.Module:
-        """The pretrained network."""
+        """Return the pretrained network."""
         from models.backbones.extractor import adapt_to_flow
 
-        network = self.network.load(*(each.fetch() for each in self.weights))
-        if self.stream.source == "flow":
-            adapt_to_flow(network, self.maps.stacked)
+        network = self.backbone.load(*(each.fetch() for each in self.weights))
+        if self.source.channels > 3:
+            adapt_to_flow(network, self.source.stacked)
         return network
 
     def batched(self, forward: Callable[[Tensor], tuple[Tensor, ...]]) -> Batcher:
         from models.runtime import Batcher
 
-        size = self.workspace.batch_size(self.runtime, on_cpu=4, of_clips=bool(self.network.clip))
+        size = self.workspace.batch_size(self.runtime, on_cpu=4, frames=self.backbone.frames)
         return Batcher(forward, self.runtime, size)
 
-    def sample(self, video: Video, frames: range | None = None, most: int | None = None) -> Sample:
-        """The rows that stand for the video, or for some of its `frames`, and their images."""
-        read = partial(self.maps.read, self.source(video))
-        return self.feed.sample(self.rows(video, frames), read, most)
+    def sample(
+        self, maps: Output, frames: range | None = None, max_count: int | None = None
+    ) -> Sample:
+        """Return the network's inputs for a clip, or for some of its `frames`."""
+        rows = self.source.maps(maps)
+        chosen = self.source.rows_of(rows, frames)
+        return self.source.sample(rows, chosen, self.backbone, max_count or self.max_count)
 
-    def wanted_rows(self, video: Video) -> list[int]:
-        """Those that `sample` would take, of a source whose rows are images."""
-        return evenly_spaced(self.rows(video), self.feed.most)
-
-    def activations[Tag](
-        self, samples: Iterable[tuple[Tag, np.ndarray]]
-    ) -> Iterator[tuple[Tag, Outputs]]:
-        """For each tagged stack of images, each image's fc6 and conv5."""
-        from models.backbones.extractor import stretch
-
-        size, patch = self.network.size, self.network.patch
-        images = (
-            (tag, stretch(one[None], size, patch)[0]) for tag, stack in samples for one in stack
+    def extract(self, samples: Iterable[Sample]) -> Iterator[Arrays]:
+        """Yield each sample's `datasets` and `rows`. A batch may hold inputs of several samples."""
+        inputs = (
+            ((index, sample.rows), self.backbone.resize(one[None])[0])
+            for index, sample in enumerate(samples)
+            for one in sample.inputs
         )
-        for tag, group in groupby(self.batcher.map(images), key=itemgetter(0)):
-            yield tag, [outputs for _, outputs in group]
+        for (_, rows), tagged in groupby(self.batcher.map(inputs), key=itemgetter(0)):
+            columns = zip(self.datasets, *(outputs for _, outputs in tagged), strict=True)
+            features = {name: to_half(np.stack(values)) for name, *values in columns}
+            yield features | {"rows": np.array(rows)}
 
-    def as_stored(self, outputs: Outputs) -> Arrays:
-        columns = zip(self.datasets, *outputs, strict=True)
-        return {name: to_half(np.stack(rows)) for name, *rows in columns}
+    def features(self, maps: Output, windows: Windows) -> Iterator[Arrays]:
+        for found in self.extract(self.sample(maps, window) for window in windows):
+            yield {name: found[name] for name in self.datasets}
 
-    def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
-        samples = enumerate(self.sample(video, window)[1] for window in windows)
-        return (self.as_stored(outputs) for _, outputs in self.activations(samples))
+    def run(self, slots: Sequence[Slot]) -> Iterator[None]:
+        cores = self.workspace.share.cores if self.source.is_slow else 1
+        attributes = {"units": "activations", "precision": self.batcher.runtime.precision}
+        samples = on_cores(self._sample_slot, slots, cores)
+        for features, slot in zip(self.extract(samples), slots, strict=True):
+            slot.store(attributes, [features])
+            yield
 
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        # Projecting costs more than its networks. For the other sources, forking would slow theirs.
-        cores = self.workspace.share.cores if self.maps.project else 1
-        sampled = zip(on_cores(self.sample, videos, cores), videos, strict=True)
-        samples = (((video, rows), images) for (rows, images), video in sampled)
-        precision = self.batcher.runtime.precision
-        for (video, rows), outputs in self.activations(samples):
-            self.write(video, rows, outputs, precision)
-            yield video
-
-    def write(self, video: Video, rows: list[int], outputs: Outputs, precision: str) -> None:
-        with self.create(video, units="activations", precision=precision) as writer:
-            for name, values in self.as_stored(outputs).items():
-                writer.append(name, values)
-            writer.put({"rows": np.array(rows)})
+    def _sample_slot(self, slot: Slot) -> Sample:
+        return self.sample(*slot.inputs())
 
     def expected_bytes(self, header: Header) -> float:
-        rows = header.stored_frames(self.settings.frames) / self.maps.frames_per_row(self.settings)
-        is_dense = self.network.clip or self.network.patch
-        return (35_000 if is_dense else 14_000) * min(max(rows, 1), self.feed.most)
+        rows = header.stored_frames(self.settings.frames) / self.source.frames_per_row
+        return self.backbone.stored_bytes * min(max(rows, 1), self.max_count)
 
 
-def stream_step(workspace: Workspace, stream: Stream) -> StreamStep:
-    """For a stream that is fine-tuned, the step as it would be without."""
+def frozen_step(workspace: Workspace, stream: Stream) -> StreamStep:
+    """Return the step that makes a stream's features, or would if it were not fine-tuned."""
     kind = TrajectoryStep if stream.network == TRAJECTORIES else FeaturesStep
     return kind.of(workspace, stream)
-
-
-class ExtractFeatures(ShardedStage):
-    """Run each frozen stream's network on `features.frames` of its maps, or track them."""
-
-    folder = FeaturesStep.stage
-    needs = "network"
-    previous = ComputeMotionMaps
-
-    @classmethod
-    def steps(cls, workspace: Workspace) -> list[Step]:
-        streams = workspace.settings.streams.values()
-        steps = (stream_step(workspace, stream) for stream in streams if not stream.tuned)
-        return list({step.folder: step for step in steps}.values())

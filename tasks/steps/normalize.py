@@ -8,83 +8,76 @@ import numpy as np
 from configs.settings import Normalization
 from models.halves import to_half
 from models.maps.stdn import stdn
-from storage.cache.artifacts import count_rows, read_attributes, read_chunks, read_pieces
-from tasks.stages.per_video import ShardedStage
-from tasks.steps.depth import EstimateDepth, depth_step
+from models.rows import Arrays, Output, Rows, chunks
+from tasks.steps.depth import depth_step
 from tasks.steps.flow import FlowStep
-from tasks.steps.step import LightStep, Step
-from tasks.steps.workspace import Video, Workspace
+from tasks.steps.step import LightStep, inherited_attributes
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from storage.media.video import Header
 
-_AT_ONCE = 64  # frames
-_OF_STDN = {"window", "bands", "percentile"}
-_OPTIONS = {"stdn": _OF_STDN, "blended": _OF_STDN, "none": set(), "intra-frame": set()}
+_FRAMES_PER_CHUNK = 64
+_STDN_SETTINGS = {"window", "bands", "percentile"}
+_AVERAGES = ("uniform", "gaussian", "warp")
 
 
 class NormalizeStep(LightStep):
     stage = "normalized"
     version = 1
-    upstream: Step
 
     def __init__(self, workspace: Workspace, method: Normalization) -> None:
         super().__init__(workspace)
         self.method = method
-        self.upstream = depth_step(workspace)
-        self.beside = FlowStep.of(workspace) if self.method == "warp" else None
+        self.inputs = [depth_step(workspace)]
+        if method == "warp":
+            self.inputs.append(FlowStep.of(workspace))
 
     @property
     def options(self) -> dict[str, object]:
-        own = _OPTIONS.get(self.method, {"radius"})
-        return self.settings.stdn.model_dump(include=own) | {"method": self.method}
+        names = set()
+        if self.method in ("stdn", "blended"):
+            names = _STDN_SETTINGS
+        elif self.method in _AVERAGES:
+            names = {"radius"}
+        return self.settings.stdn.model_dump(include=names) | {"method": self.method}
 
-    def make(self, video: Video) -> None:
-        facts = self.inherited(video)
+    def attributes(self, depth: Output, flow: Output | None = None) -> dict[str, object]:
+        attributes = inherited_attributes(depth)
         if self.method == "intra-frame":
-            facts["units"] = "relative"
-        with self.create(video, **facts) as writer:
-            for depth in (self._averaged if "radius" in self.options else self._scaled)(video):
-                writer.append("depth", to_half(depth))
+            attributes["units"] = "relative"
+        return attributes
 
-    def _scaled(self, video: Video) -> Iterator[np.ndarray]:
+    def compute(self, depth: Output, flow: Output | None = None) -> Iterator[Arrays]:
+        maps = depth["depth"]
+        for run in self._averaged(maps, flow) if self.method in _AVERAGES else self._scaled(maps):
+            yield {"depth": to_half(run)}
+
+    def _scaled(self, maps: Rows) -> Iterator[np.ndarray]:
         from models.maps.smoothing import stretch_each
 
-        options = self.settings.stdn
-        for depth in read_chunks(self.source(video), "depth", options.window):
-            if self.method in ("stdn", "blended"):
-                blended = self.method == "blended"
-                yield stdn(depth, **options.model_dump(include=_OF_STDN), blended=blended)
+        options = self.settings.stdn.model_dump(include=_STDN_SETTINGS)
+        for depth in chunks(maps, self.settings.stdn.window):
+            if self.method == "none":
+                yield depth
+            elif self.method == "intra-frame":
+                yield stretch_each(depth)
             else:
-                yield stretch_each(depth) if self.method == "intra-frame" else depth
+                yield stdn(depth, **options, blended=self.method == "blended")
 
-    def _averaged(self, video: Video) -> Iterator[np.ndarray]:
-        """A run of frames at a time, each with the frames around it that it needs."""
+    def _averaged(self, maps: Rows, flow: Output | None) -> Iterator[np.ndarray]:
+        """Each run of frames is read with the neighbours that its averages need."""
         from models.maps.smoothing import average_along_flow, average_in_time
 
         radius = self.settings.stdn.radius
-        for start in range(0, count_rows(self.source(video), "depth"), _AT_ONCE):
-            around = slice(max(start - radius, 0), start + _AT_ONCE + radius)
-            (depth,) = read_pieces(self.source(video), "depth", [around])
-            if self.beside:
-                (flow,) = read_pieces(self.beside.path(video), "flow", [around])
-                frame_height = read_attributes(self.beside.path(video))["frame_height"]
-                depth = average_along_flow(depth, flow, frame_height, radius)
+        for start in range(0, len(maps), _FRAMES_PER_CHUNK):
+            around = slice(max(start - radius, 0), start + _FRAMES_PER_CHUNK + radius)
+            if flow is None:
+                depth = average_in_time(maps[around], radius, is_gaussian=self.method == "gaussian")
             else:
-                depth = average_in_time(depth, radius, is_gaussian=self.method == "gaussian")
-            yield depth[start - around.start :][:_AT_ONCE]
+                frame_height = flow.attributes["frame_height"]
+                depth = average_along_flow(maps[around], flow["flow"][around], frame_height, radius)
+            yield depth[start - around.start :][:_FRAMES_PER_CHUNK]
 
     def expected_bytes(self, header: Header) -> float:
-        return self.upstream.expected_bytes(header)
-
-
-class NormalizeDepth(ShardedStage):
-    """Steady the depth from frame to frame, by `stdn.method`."""
-
-    folder = NormalizeStep.stage
-    needs = "light"
-    previous = EstimateDepth
-
-    @classmethod
-    def steps(cls, workspace: Workspace) -> list[Step]:
-        return [NormalizeStep.of(workspace, each) for each in workspace.settings.normalizations]
+        return self.inputs[0].expected_bytes(header)

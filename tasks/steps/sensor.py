@@ -1,32 +1,46 @@
-"""A sensor's recordings to the depth stage's artifacts."""
+"""A sensor's footage to depth."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from configs.settings import SENSOR
 from models.halves import to_half
-from tasks.reading import ReadingStep, check_unchanged
-from tasks.steps.workspace import SENSOR_VERSION, Video
+from models.rows import Arrays, Output
+from tasks.steps.step import ReadingStep
 
 if TYPE_CHECKING:
+    from storage.media.footage import Footage
     from storage.media.video import Header
 
 
 class SensorStep(ReadingStep):
     stage = "depth"
-    version = SENSOR_VERSION
+    version = 1
 
     @property
     def options(self) -> dict[str, object]:
         return {"model": SENSOR, "map_size": self.settings.depth.map_size}
 
-    def extract(self, video: Video) -> None:
-        from storage.media.recordings import read_recording
+    def attributes(self, footage: Footage) -> dict[str, object]:
+        return {"model": SENSOR, "units": "the sensor's", "precision": "fp16"}
 
-        maps = read_recording(video.path, self.settings.frames.fps, self.settings.depth.map_size)
-        with self.create(video, model=SENSOR, units="the sensor's", precision="fp16") as writer:
-            for depth in maps:
-                writer.append("depth", to_half(depth[None]))
-            check_unchanged(video)
+    def compute(self, footage: Footage) -> Iterator[Arrays]:
+        for depth in footage.depth_maps(self.settings.frames, self.settings.depth.map_size):
+            yield {"depth": to_half(depth[None])}
+
+    @property
+    def reader(self) -> tuple[object, ...]:
+        return SENSOR, self.version
+
+    def header(self, path: str) -> Header:
+        from storage.media.recordings import recording_header
+
+        return recording_header(path, self.settings.frames.fps)
+
+    def seconds(self, output: Output, footage: Footage) -> np.ndarray:
+        return np.arange(len(output["depth"])) / footage.depth_rate(self.settings.frames)
 
     def expected_bytes(self, header: Header) -> float:
         scale = min(self.settings.depth.map_size / min(header.height, header.width), 1)

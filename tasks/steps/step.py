@@ -1,39 +1,48 @@
-"""A step: one computation, with fixed settings, that makes one artifact for each video."""
+"""A step: one computation, with fixed settings, from a clip's arrays to more arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
-from configs.errors import BadVideoError
-from storage.cache import artifacts
-from storage.cache.atomic import leftovers
+import numpy as np
+
+from models.rows import Arrays, Output
 from storage.cache.keys import derive_key
 from storage.weights import Weights
 from tasks.cluster.parallel import on_cores
-from tasks.steps.workspace import Video, Workspace
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
+    from storage.media.footage import Footage
     from storage.media.video import Header
 
-_FILE_OVERHEAD = 10_000
-_HEADERS_READ = 4  # in each shard, to estimate its size
+
+class Slot(Protocol):
+    """Where a step finds its inputs for one clip, and leaves its output.
+
+    In a run these are artifacts in the cache. In prediction they are in memory.
+    """
+
+    def inputs(self) -> Sequence[Any]:
+        """Return the output of each of the step's `inputs` or, if it has none, the footage."""
+
+    def store(self, attributes: Mapping[str, object], chunks: Iterable[Arrays]) -> None:
+        """Keep the output. Each chunk holds the next rows of some of its datasets."""
 
 
 class Step(ABC):
-    """Its folder is keyed by all that decides its output, and a file in it by the video's content.
+    """Its `recipe` names all that decides its output, and so gives the cache its key.
 
-    Raise `version` whenever a change to the code changes the output.
+    Raise `version` whenever a change to the code changes the output. Any rounding belongs here,
+    since storage must give back exactly what prediction would compute.
     """
 
     stage: ClassVar[str]
     version: ClassVar[int]
-    upstream: Step | None = None
-    beside: Step | None = None  # a second step whose artifacts it reads
+    inputs: Sequence[Step] = ()
     weights: Sequence[Weights] = ()
-    prefix = ""
+    prefix = ""  # What its key begins with, to tell people what it is.
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -41,7 +50,7 @@ class Step(ABC):
 
     @classmethod
     def of(cls, workspace: Workspace, *arguments: Hashable) -> Self:
-        """The workspace's one instance, which keeps its network from shard to shard."""
+        """Return the workspace's one instance with these arguments."""
         return workspace.once((cls, *arguments), lambda: cls(workspace, *arguments))
 
     @property
@@ -50,102 +59,66 @@ class Step(ABC):
         """The settings that the output depends on."""
 
     @abstractmethod
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        """Write the videos' artifacts, and yield each video when it is dealt with."""
+    def run(self, slots: Sequence[Slot]) -> Iterator[None]:
+        """Fill the slots in order, and yield after each."""
 
     @abstractmethod
     def expected_bytes(self, header: Header) -> float:
-        """Roughly the size of the artifact of such a video."""
+        """Return roughly how much disk its output takes for such a video."""
 
     @cached_property
     def recipe(self) -> dict[str, object]:
-        """What this step and those before it do."""
+        """What this step and those before it do, by stage."""
         weights = [weights.identity for weights in self.weights]
         own = {"version": self.version, "weights": weights, **self.options}
-        earlier = {stage: each for step in self.reads for stage, each in step.recipe.items()}
+        earlier = {stage: each for step in self.inputs for stage, each in step.recipe.items()}
         return earlier | {self.stage: own}
 
-    @property
-    def reads(self) -> list[Step]:
-        return [step for step in (self.upstream, self.beside) if step]
-
     @cached_property
-    def folder(self) -> Path:
-        return self.workspace.root / self.stage / (self.prefix + derive_key(self.recipe))
+    def key(self) -> str:
+        return self.prefix + derive_key(self.recipe)
 
     def lineage(self) -> list[Step]:
-        """The steps before it, and itself."""
-        return [*(earlier for step in self.reads for earlier in step.lineage()), self]
-
-    def path(self, video: Video) -> Path:
-        return self.folder / video.file
-
-    def source(self, video: Video) -> Path:
-        """The artifact that this step reads."""
-        assert self.upstream
-        return self.upstream.path(video)
-
-    def create(self, video: Video, **facts: object) -> AbstractContextManager[artifacts.Writer]:
-        return artifacts.create(
-            self.path(video),
-            stage=self.stage,
-            location=f"{self.stage}/{self.folder.name}/{video.file}",
-            settings=self.recipe,
-            dataset=self.workspace.dataset,
-            video=video.name,
-            video_digest=video.digest,
-            **facts,
-        )
-
-    def inherited(self, video: Video) -> dict[str, object]:
-        """The units and precision of the input, for a step that changes neither."""
-        attributes = artifacts.read_attributes(self.source(video))
-        return {name: attributes[name] for name in ("units", "precision")}
-
-    def expected_total(self, videos: Sequence[Video]) -> float:
-        """Roughly the size of all their artifacts."""
-        sample, total = videos[:: len(videos) // _HEADERS_READ + 1], 0.0
-        for video in sample:
-            with suppress(BadVideoError):
-                header = self.workspace.header(video)
-                total += _FILE_OVERHEAD + self.expected_bytes(header)
-        return total * len(videos) / max(len(sample), 1)
-
-    def lacking(self, videos: Iterable[Video]) -> list[Video]:
-        folder = str(self.folder)
-        if not self.folder.is_dir():
-            return list(videos)
-        return [video for video in videos if not artifacts.finished_size(f"{folder}/{video.file}")]
+        """Return the steps before it, and itself."""
+        return [*(earlier for step in self.inputs for earlier in step.lineage()), self]
 
 
 class LightStep(Step):
-    """A step with no network to share, which deals with a video on each core."""
+    """A step with no network, which gives each core a clip of its own."""
 
     @abstractmethod
-    def make(self, video: Video) -> None:
-        """Write one video's artifact."""
+    def compute(self, *inputs: Any, **_: Any) -> Iterator[Arrays]:
+        """Yield one clip's output, a chunk at a time."""
 
-    def process(self, videos: Sequence[Video]) -> Iterator[Video]:
-        made = on_cores(self.make, videos, self.workspace.share.cores)
-        try:
-            yield from (video for _, video in zip(made, videos, strict=True))
-        except Exception:
-            for path in leftovers(self.folder):  # of the helpers that were ended in mid-video
-                path.unlink(missing_ok=True)
-            raise
+    @abstractmethod
+    def attributes(self, *inputs: Any, **_: Any) -> dict[str, object]:
+        """Return the output's `units` and `precision`, and anything else that describes it."""
+
+    def run(self, slots: Sequence[Slot]) -> Iterator[None]:
+        return on_cores(self.fill, slots, self.workspace.share.cores)
+
+    def fill(self, slot: Slot) -> None:
+        inputs = slot.inputs()
+        slot.store(self.attributes(*inputs), self.compute(*inputs))
 
 
-def outstanding(goals: Iterable[Step], videos: Sequence[Video]) -> dict[Step, list[Video]]:
-    """What each step has yet to do for the `goals` to be met, with earlier steps first.
+class ReadingStep(LightStep):
+    """The first step, whose input is the footage. It alone can find that a video is unusable."""
 
-    An artifact is wanted only on the way to a missing one, so deleted frames stay deleted.
-    """
-    wanted = {goal: {video.file: video for video in videos} for goal in goals}
-    work = {}
-    while wanted:
-        step = max(wanted, key=lambda step: len(step.recipe))  # the latest: all its users are known
-        if lacking := step.lacking(wanted.pop(step).values()):
-            work[step] = lacking
-            for before in step.reads:
-                wanted.setdefault(before, {}).update((v.file, v) for v in lacking)
-    return dict(reversed(work.items()))
+    @property
+    @abstractmethod
+    def reader(self) -> tuple[object, ...]:
+        """What names the way that it reads. Another reader tries the skipped videos again."""
+
+    @abstractmethod
+    def header(self, path: str) -> Header:
+        """Raise BadVideoError if the file is plainly unusable."""
+
+    @abstractmethod
+    def seconds(self, output: Output, footage: Footage) -> np.ndarray:
+        """Return the time at which each frame of its output begins."""
+
+
+def inherited_attributes(source: Output) -> dict[str, object]:
+    """Return the units and precision of an input, for a step that changes neither."""
+    return {name: source.attributes[name] for name in ("units", "precision")}

@@ -1,45 +1,51 @@
-"""The step that makes a stream's features, whether by a network or by trajectories."""
+"""The step that makes a stream's features, whether with a network or by tracking."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from configs.settings import Stream
-from models.encoders.fisher import FisherCodebook
-from models.encoders.vlad import Codebook, Layout
-from tasks.sources import SOURCES
+from models.rows import Arrays, Output
+from models.sources import SOURCES
+from tasks.steps.flow import FlowStep
+from tasks.steps.frames import FramesStep
+from tasks.steps.motion import MotionStep
+from tasks.steps.normalize import NormalizeStep
 from tasks.steps.step import Step
-from tasks.steps.workspace import Video, Workspace
+from tasks.steps.workspace import Workspace
 
-type Arrays = dict[str, np.ndarray]
-type Encoder = Codebook | Layout | FisherCodebook
-type Windows = Sequence[range | None]  # of frames, with None for the whole video
+type Windows = Sequence[range | None]  # Ranges of frames, with None for the whole clip.
 
 
 class StreamStep(Step):
     stage = "features"
-    upstream: Step
-    datasets: tuple[str, ...]  # those of its artifacts that are encoded
-    encoder: type[Encoder]
+    datasets: ClassVar[tuple[str, ...]]  # Those of its output that an encoder reads.
 
     def __init__(self, workspace: Workspace, stream: Stream) -> None:
         super().__init__(workspace)
         self.stream = stream
-        self.maps = SOURCES[stream.source]
-        method = [stream.stdn or self.settings.stdn.method] * stream.sees_depth
-        self.upstream = self.maps.step.of(workspace, *method)
+        self.source = SOURCES[stream.source](self.settings)
+        self.inputs = [self._maps_step()]
         self.prefix = f"{stream.source}-{stream.network}-"
 
     @abstractmethod
-    def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
-        """For each window, `datasets` as they would be stored."""
+    def features(self, maps: Output, windows: Windows) -> Iterator[Arrays]:
+        """Yield each window's `datasets`, as they would be stored for a clip of that window."""
 
-    def rows(self, video: Video, frames: range | None = None) -> range:
-        """The rows of its source that stand for the video, or for some of its `frames`."""
-        rows = range(self.maps.count(self.source(video)))
-        if frames is None:
-            return rows
-        step = self.maps.frames_per_row(self.settings)
-        first = min((frames.start + step // 2) // step, len(rows) - 1)
-        return rows[first : max((frames.stop + step // 2) // step, first + 1)]
+    def tuned_weights(self) -> Mapping[str, np.ndarray]:
+        """Return the weights that fine-tuning changed."""
+        return {}
+
+    def _maps_step(self) -> Step:
+        method = self.stream.stdn or self.settings.stdn.method
+        match self.source.stage:
+            case "frames":
+                return FramesStep.of(self.workspace)
+            case "flow":
+                return FlowStep.of(self.workspace)
+            case "normalized":
+                return NormalizeStep.of(self.workspace, method)
+            case "motion":
+                return MotionStep.of(self.workspace, method)

@@ -1,57 +1,56 @@
-"""A video's frames, or its depth, to improved dense trajectories."""
+"""A clip's frames, or its depth, to improved dense trajectories."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.encoders.fisher import FisherCodebook
+from models.encoders.fisher import TRACK_DATASETS
 from models.halves import to_half
-from models.maps.shading import evenly_spaced
+from models.rows import Arrays, Output, Rows, evenly_spaced, take
 from tasks.steps.step import LightStep
-from tasks.steps.stream import Arrays, StreamStep, Windows
-from tasks.steps.workspace import Video
+from tasks.steps.stream import StreamStep, Windows
 
 if TYPE_CHECKING:
     from storage.media.video import Header
 
-_DEPTH_LINES = 126  # at which depth maps are tracked, as a patch has a fixed size in pixels
-_FOR_RANGE = 16  # depth maps
+_DEPTH_LINES = 126  # Depth is tracked at this size, because a patch has a fixed size in pixels.
+_REFERENCE_MAPS = 16
 
 
 class TrajectoryStep(StreamStep, LightStep):
     version = 1
-    datasets = ("shape", "hog", "hof", "mbhx", "mbhy", "points", "ends")
-    encoder = FisherCodebook
+    datasets = TRACK_DATASETS
 
     @property
     def options(self) -> dict[str, object]:
-        most = {"most": self.settings.trajectories.most}
-        return self.stream.model_dump(include={"source", "network"}) | most
+        max_tracks = self.settings.trajectories.model_dump(include={"most"})
+        return self.stream.model_dump(include={"source", "network"}) | max_tracks
 
-    def features(self, video: Video, windows: Windows) -> Iterator[Arrays]:
+    def attributes(self, maps: Output) -> dict[str, object]:
+        return {"units": "descriptors, and pixels", "precision": "fp32"}
+
+    def compute(self, maps: Output) -> Iterator[Arrays]:
+        return self.features(maps, [None])
+
+    def features(self, maps: Output, windows: Windows) -> Iterator[Arrays]:
         from models.maps.trajectories import sample_tracks, track
 
+        rows = self.source.maps(maps)
         for window in windows:
-            frames = self._grey_frames(video, self.rows(video, window))
+            frames = self._grey_frames(rows, self.source.rows_of(rows, window))
             tracks = sample_tracks(track(frames), self.settings.trajectories.most)
-            yield {name: to_half(rows) for name, rows in tracks.items()} | {"ends": tracks["ends"]}
-
-    def make(self, video: Video) -> None:
-        (tracks,) = self.features(video, [None])
-        with self.create(video, units="descriptors, and pixels", precision="fp32") as writer:
-            writer.put(tracks)
+            yield {name: to_half(each) for name, each in tracks.items()} | {"ends": tracks["ends"]}
 
     def expected_bytes(self, header: Header) -> float:
         tracks = 100 * header.stored_frames(self.settings.frames)
         return 920 * min(tracks, self.settings.trajectories.most)
 
-    def _grey_frames(self, video: Video, rows: range) -> Iterator[np.ndarray]:
+    def _grey_frames(self, maps: Rows, rows: range) -> Iterator[np.ndarray]:
         from models.maps.flow import enlarged_grey, grey
 
-        path, read = self.source(video), self.maps.read
-        if not self.stream.sees_depth:
-            return map(grey, read(path, rows))
-        some = np.stack(list(read(path, evenly_spaced(rows, _FOR_RANGE))))[:, ::2, ::2]
-        shaded = (self.maps.shade(depth, range_of=some) for depth in read(path, rows))
+        if not self.source.sees_depth():
+            return (grey(maps[row]) for row in rows)
+        reference = take(maps, evenly_spaced(rows, _REFERENCE_MAPS))[:, ::2, ::2]
+        shaded = (self.source.images(maps[row], reference) for row in rows)
         return (enlarged_grey(image, _DEPTH_LINES) for image in shaded)

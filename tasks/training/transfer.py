@@ -7,10 +7,10 @@ from pathlib import Path
 from configs.errors import DamagedArtifactError, Depth2ActionError, some
 from configs.loading import validate
 from configs.settings import Stream
+from models.rows import Arrays
 from storage.cache.artifacts import read_arrays, read_attributes
 from storage.weights import local_weights
 from tasks.running.job import Job
-from tasks.steps.stream import Arrays
 
 _ALIKE = {"source", "network", "tuned"}
 

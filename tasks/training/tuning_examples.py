@@ -3,24 +3,23 @@
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from itertools import batched
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from models.halves import to_half
-from models.maps.shading import Shading, evenly_spaced
+from models.sources.source import REFERENCE_VALUES, Source
 from models.training.crops import TEN_CROPS, random_crop
+from storage.cache.artifacts import Reader
 from tasks.cluster.parallel import on_cores
 from tasks.steps.features import FeaturesStep
-from tasks.steps.workspace import Video
 
-type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
-
-_FOR_RANGE = (8, 2000)  # the maps, and of them the values, that set a video's range
+type Batch = tuple[np.ndarray, np.ndarray]  # The inputs, and their labels.
 
 
 class Labelled(NamedTuple):
-    video: Video
+    maps: Path  # The artifact that holds a video's maps.
     label: int
 
 
@@ -29,44 +28,39 @@ class Examples:
 
     def __init__(self, step: FeaturesStep, videos: Sequence[Labelled], cores: int) -> None:
         self.step, self.videos = step, videos
-        self._facts = list(on_cores(self._measure, videos, cores, at_once=32))
-
-    @property
-    def inputs(self) -> int:
-        """How many the videos hold, with no frame in two clips."""
-        return sum(max(count // (self.step.network.clip or 1), 1) for count, _ in self._facts)
+        # Each video's values for `Source.images` to take its range from, padded with zeros.
+        self._references = np.zeros((len(videos), REFERENCE_VALUES), np.float16)
+        self.input_count = 0  # How many inputs the videos hold, with no frame in two clips.
+        measured = on_cores(partial(_measure, step.source), videos, cores, batch_size=32)
+        for row, (count, reference) in zip(self._references, measured, strict=True):
+            row[: len(reference)] = reference
+            self.input_count += max(count // step.backbone.frames, 1)
 
     def batches(self, numbers: Sequence[range], cores: int) -> Generator[Batch]:
-        """Random crops of random moments, made ahead by `cores` processes."""
-        return on_cores(self._batch, numbers, cores)
+        """Yield random crops of random moments, which `cores` processes make ahead."""
+        return on_cores(self.batch, numbers, cores)
 
     def middles(self, size: int) -> Iterator[Batch]:
-        """The centre of the middle of each video."""
-        for some in batched(self.videos, size, strict=False):
-            videos, labels = zip(*some, strict=True)
-            inputs = (self.step.sample(video, most=1)[1][0] for video in videos)
-            crops = [TEN_CROPS[0].cut(each, self.step.network.size) for each in inputs]
-            yield np.stack(crops), np.array(labels)
+        """Yield the centre of the middle of each video, in batches of `size`."""
+        for videos in batched(self.videos, size, strict=False):
+            samples = (self.step.sample(Reader(video.maps), max_count=1) for video in videos)
+            crops = [TEN_CROPS[0].cut(each.inputs[0], self.step.backbone.size) for each in samples]
+            yield np.stack(crops), np.array([video.label for video in videos])
 
-    def _batch(self, numbers: range) -> Batch:
+    def batch(self, numbers: range) -> Batch:
         inputs, labels = zip(*map(self._example, numbers), strict=True)
         return to_half(np.stack(inputs)), np.array(labels)
 
     def _example(self, number: int) -> tuple[np.ndarray, int]:
         """Each pass over the videos takes every one once."""
-        step, seed = self.step, self.step.settings.seed
+        source, backbone, seed = self.step.source, self.step.backbone, self.step.settings.seed
         passes, place = divmod(number, len(self.videos))
         index = int(np.random.default_rng([seed, 0, passes]).permutation(len(self.videos))[place])
-        (video, label), (count, range_of) = self.videos[index], self._facts[index]
-        rng = np.random.default_rng([seed, 1, number])
-        whole = step.feed.draw(count, partial(step.maps.read, step.source(video)), range_of, rng)
-        return random_crop(rng).cut(whole, step.network.size, step.maps.rightward), label
+        video, rng = self.videos[index], np.random.default_rng([seed, 1, number])
+        whole = source.draw(source.maps(Reader(video.maps)), backbone, self._references[index], rng)
+        return random_crop(rng).cut(whole, backbone.size, source.rightward), video.label
 
-    def _measure(self, labelled: Labelled) -> tuple[int, np.ndarray]:
-        rows, maps = self.step.rows(labelled.video), self.step.maps
-        if not isinstance(maps.shade, Shading):
-            return len(rows), np.zeros(0)
-        read = maps.read(self.step.source(labelled.video), evenly_spaced(rows, _FOR_RANGE[0]))
-        values = np.sort(np.stack(list(read)).astype(np.float32), axis=None)
-        values = values[np.searchsorted(values, 0, "right") :]
-        return len(rows), to_half(values[evenly_spaced(range(len(values)), _FOR_RANGE[1])])
+
+def _measure(source: Source, video: Labelled) -> tuple[int, np.ndarray]:
+    maps = source.maps(Reader(video.maps))
+    return len(maps), source.reference(maps)

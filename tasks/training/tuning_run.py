@@ -13,8 +13,8 @@ import torch
 from configs.settings import Schedule, Settings, Stream
 from models.gpus import without_tf32
 from models.runtime import Runtime
-from models.training.network import Classifying
-from models.training.trainer import Descent
+from models.training.network import ClassifierNetwork
+from models.training.trainer import Trainer
 from tasks.cluster.hardware import Share
 from tasks.steps.features import FeaturesStep
 from tasks.steps.workspace import Workspace
@@ -50,19 +50,19 @@ class TuningRun:
         self.held_out = Examples(step, plan.held_out, cores)
         self.schedule = plan.schedule if plan.start is None else _transfer(plan, self.examples)
         self.runtime: Runtime = workspace.runtime(plan.settings.tuning.precision)
-        self.part = workspace.batch_size(self.runtime, on_cpu=16, of_clips=bool(step.network.clip))
+        self.part = workspace.batch_size(self.runtime, on_cpu=16, frames=step.backbone.frames)
 
         torch.set_num_threads(cores)
         torch.manual_seed(plan.settings.seed)
         classes = 1 + max(label for _, label in plan.training)
-        network = Classifying(step.load(), classes, self.schedule.dropout)
+        network = ClassifierNetwork(step.load(), classes, self.schedule.dropout)
         network.overlay(plan.start or {})
-        self.descent = Descent(network, self.schedule, self.runtime, plan.settings.seed)
+        self.trainer = Trainer(network, self.schedule, self.runtime, plan.settings.seed)
         self.curves: dict[str, list[float]] = {}
         self.figures: list[tuple[float, float]] = []  # of each step since the last point
         self.done = 0
         if state := plan.checkpoint.read():
-            self.descent.restore(state)
+            self.trainer.restore(state)
             self.curves = {name: row.tolist() for name, row in state.get("curves", {}).items()}
             self.figures = state["progress"]["figures"].tolist()
             self.done = int(state["progress"]["done"])
@@ -74,7 +74,7 @@ class TuningRun:
     @without_tf32()
     def finish(self, after_step: Callable[[], None]) -> None:
         size, steps = self.schedule.batch_size, self.schedule.steps
-        own = self.descent.own_rows
+        own = self.trainer.own_rows
         offsets = np.array_split(own, math.ceil(len(own) / self.part))
         parts = [
             range(step * size + part[0], step * size + part[-1] + 1)
@@ -87,18 +87,18 @@ class TuningRun:
             while self.done < steps:
                 batch = islice(batches, len(offsets))
                 try:
-                    self.figures.append(self.descent.step(self.done, batch, len(offsets)))
+                    self.figures.append(self.trainer.step(self.done, batch, len(offsets)))
                 except torch.OutOfMemoryError:
                     raise MemoryError(
                         f"{self.part} examples at once. Lower run.batch_size"
                     ) from None
                 self.done += 1
-                if self.done * _POINTS % steps < _POINTS and not self.descent.rank:
+                if self.done * _POINTS % steps < _POINTS and not self.trainer.rank:
                     self._add_point()
                 after_step()
 
     def state(self) -> State:
-        return self.descent.state() | {
+        return self.trainer.state() | {
             "curves": {name: np.array(values) for name, values in self.curves.items()},
             "progress": {"done": np.array(self.done), "figures": np.array(self.figures)},
         }
@@ -107,7 +107,7 @@ class TuningRun:
         loss, accuracy = np.mean(self.figures, axis=0)
         point, self.figures = {"step": self.done, "loss": loss, "accuracy": accuracy}, []
         if self.held_out.videos:
-            figures = self.descent.validate(self.held_out.middles(self.part))
+            figures = self.trainer.validate(self.held_out.middles(self.part))
             point |= dict(zip(("validation_loss", "validation_accuracy"), figures, strict=True))
         for name, value in point.items():
             self.curves.setdefault(name, []).append(value)
@@ -115,6 +115,6 @@ class TuningRun:
 
 def _transfer(plan: Plan, examples: Examples) -> Schedule:
     transfer = plan.settings.tuning.transfer
-    steps = math.ceil(transfer.epochs * examples.inputs / plan.schedule.batch_size)
+    steps = math.ceil(transfer.epochs * examples.input_count / plan.schedule.batch_size)
     changes = {"learning_rate": transfer.learning_rate, "steps": steps, "decay_every": steps}
     return plan.schedule.model_copy(update=changes)

@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from configs.errors import Depth2ActionError
-from configs.loading import PRESETS, load_settings
+from configs.loading import PRESETS, flatten, load_settings
 from configs.settings import Settings
-from pipeline.cli.compare import flatten
 
 
 def test_each_layer_beats_the_one_before(tmp_path):

@@ -6,11 +6,12 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from configs.errors import Depth2ActionError
+from models.backbones import VGG16
 from models.backbones.c3d import inflate, load_sports1m
 from models.backbones.extractor import activations
 from models.backbones.vgg import load_vgg16
 from models.backbones.winograd import WinogradConv3d, use_winograd
-from tasks.networks import VGG16
+from tests.support import fetch
 
 WIDTHS = (3, 64, 128, 256, 256, 512, 512, 512, 512)
 LATER = ["conv3a", "conv3b", "conv4a", "conv4b", "conv5a", "conv5b"]
@@ -95,7 +96,7 @@ def test_loading_is_strict_and_runs_no_code(tmp_path):
 
 @torch.no_grad()
 def test_inflated_filters_see_a_still_clip_as_vgg_does_and_a_moving_one_differently():
-    vgg = load_vgg16(VGG16.fetch())
+    vgg = load_vgg16(fetch(VGG16))
     first_three = inflate(vgg).features[:7]
     one, two, three = (vgg.features[n] for n in (0, 2, 5))
     image = torch.randn(1, 3, 16, 16)

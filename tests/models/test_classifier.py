@@ -9,8 +9,8 @@ from configs.settings import Svm
 from models.classifiers.classifier import RULES, Problem, train_classifier
 from models.classifiers.folds import assign_folds, join_groups
 from models.classifiers.fusion import (
+    fit_inverse_temperature,
     fit_mixture,
-    fit_sharpness,
     fit_stream_weights,
     fuse_streams,
     softmax,
@@ -126,7 +126,7 @@ def test_sharpness_and_mixture_recover_what_made_the_labels():
     def draw(probabilities):
         return (probabilities.cumsum(1) < rng.random((5000, 1))).sum(1)
 
-    assert fit_sharpness(first, draw(softmax(3 * first))) == pytest.approx(3, rel=0.1)
+    assert fit_inverse_temperature(first, draw(softmax(3 * first))) == pytest.approx(3, rel=0.1)
     parts = [softmax(3 * first), softmax(3 * second)]
     product = parts[0] ** 0.4 * parts[1] ** 0.9
     product /= product.sum(1, keepdims=True)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from configs import settings
-from models.encoders.vlad import fit_codebook, latent_concepts
+from models.encoders.vlad import Vlad, fit_codebook, latent_concepts
 
 
 def test_the_pyramid_equals_adaptive_max_pooling():
@@ -20,7 +20,7 @@ def test_the_pyramid_equals_adaptive_max_pooling():
 def test_pca_whitens_and_vlad_equals_the_slow_version(seed):
     rng = np.random.default_rng(seed)
     concepts = (rng.normal(size=(900, 20)) @ rng.normal(size=(20, 20)) + 3).astype(np.float32)
-    codebook = fit_codebook(concepts, settings.Codebook(dimensions=6, centers=12), seed)
+    codebook = Vlad(*fit_codebook(concepts, settings.Codebook(dimensions=6, centers=12), seed))
     points = (concepts - codebook.mean) @ codebook.projection
     np.testing.assert_allclose(np.cov(points.T, bias=True), np.eye(6), atol=1e-3)
     leading = np.linalg.svd(concepts - concepts.mean(0), full_matrices=False)[2][:6]
@@ -40,8 +40,8 @@ def test_pca_whitens_and_vlad_equals_the_slow_version(seed):
 def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():
     rng = np.random.default_rng(0)
     conv5, fc6 = rng.random((30, 512, 7, 7), np.float32), rng.random((30, 4096), np.float32)
-    codebook = fit_codebook(latent_concepts(conv5), settings.Codebook(), 0)
-    described = codebook.describe({"fc6": fc6, "conv5": conv5}, 5)
+    codebook = Vlad(*fit_codebook(latent_concepts(conv5), settings.Codebook(), 0))
+    described = codebook.transform({"fc6": fc6, "conv5": conv5}, settings.Settings())
     assert {name: len(row) for name, row in described.items()} == {"fc6": 4096, "conv5": 16384}
     for row in described.values():
         assert np.linalg.norm(row.astype(float)) == pytest.approx(1, abs=1e-3)
@@ -50,5 +50,5 @@ def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():
 
 
 def test_identical_descriptors_give_a_usable_codebook():
-    codebook = fit_codebook(np.ones((100, 16), np.float32), settings.Codebook(), 0)
+    codebook = Vlad(*fit_codebook(np.ones((100, 16), np.float32), settings.Codebook(), 0))
     assert np.isfinite(codebook.vlad(np.zeros((50, 16), np.float32), 5)).all()

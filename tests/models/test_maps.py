@@ -3,8 +3,9 @@ import pytest
 
 from models.halves import to_half, widen
 from models.maps.motion import differences, mdmm
-from models.maps.shading import depth_images, evenly_spaced, evenly_spaced_runs, motion_images
+from models.maps.shading import depth_images, motion_images
 from models.maps.stdn import stdn
+from models.rows import evenly_spaced, evenly_spaced_runs
 
 
 def random_depth(seed):

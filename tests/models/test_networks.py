@@ -4,13 +4,14 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
+from models.backbones import DINOV2, RESNET18, VGG16
 from models.backbones.dinov2 import load_dinov2
-from models.backbones.extractor import activations, stretch
+from models.backbones.extractor import activations, resize_to_square
 from models.backbones.resnet import load_resnet18
 from models.backbones.vgg import load_vgg16
 from models.backbones.winograd import WinogradConv
 from models.runtime import Batcher, choose_runtime
-from tasks.networks import DINOV2, RESNET18, VGG16
+from tests.support import fetch
 
 CPU = choose_runtime("cpu", "fp32", cores=2)
 
@@ -24,7 +25,7 @@ def images():
 @pytest.fixture(scope="module")
 def plain_vgg(images):
     """VGG-16 straight from the checkpoint's tensors."""
-    weights = load_file(VGG16.fetch() / "model.safetensors")
+    weights = load_file(fetch(VGG16) / "model.safetensors")
     maps = functional.interpolate(images[:, None], (224, 224), mode="bilinear").repeat(1, 3, 1, 1)
     maps -= torch.tensor([0.485, 0.456, 0.406])[:, None, None]
     maps /= torch.tensor([0.229, 0.224, 0.225])[:, None, None]
@@ -38,12 +39,15 @@ def plain_vgg(images):
 
 
 def vgg_batcher(runtime, batch_size):
-    network = runtime.adopt(load_vgg16(VGG16.fetch()), cast=True)
+    network = runtime.adopt(load_vgg16(fetch(VGG16)), cast=True)
     return Batcher(lambda batch: activations(network, batch), runtime, batch_size)
 
 
 def run(batcher, images):
-    rows = [outputs for _, outputs in batcher.map(enumerate(stretch(images.numpy()[:, None], 224)))]
+    rows = [
+        outputs
+        for _, outputs in batcher.map(enumerate(resize_to_square(images.numpy()[:, None], 224)))
+    ]
     return [np.stack(output) for output in zip(*rows, strict=True)]
 
 
@@ -76,7 +80,7 @@ def test_half_precision_keeps_the_features(images, plain_vgg, device, precision)
 
 @torch.no_grad()
 def test_resnet_equals_the_plain_network_with_its_batch_norms():
-    weights = load_file(RESNET18.fetch() / "model.safetensors")
+    weights = load_file(fetch(RESNET18) / "model.safetensors")
 
     def layer(maps, conv, norm, stride=1):
         filters = weights[f"{conv}.weight"]
@@ -92,7 +96,7 @@ def test_resnet_equals_the_plain_network_with_its_batch_norms():
         if stride == 2:
             maps = layer(maps, f"{name}.downsample.0", f"{name}.downsample.1", 2)
         maps = (maps + layer(change, f"{name}.conv2", f"{name}.bn2")).relu()
-    fc6, conv5 = CPU.adopt(load_resnet18(RESNET18.fetch()), cast=True)(images)
+    fc6, conv5 = CPU.adopt(load_resnet18(fetch(RESNET18)), cast=True)(images)
     torch.testing.assert_close(conv5, maps, atol=2e-3, rtol=0)
     torch.testing.assert_close(fc6, maps.mean((2, 3)), atol=2e-3, rtol=0)
 
@@ -112,10 +116,10 @@ def test_dinov2_equals_transformers():
     import transformers
 
     images = torch.randn(2, 3, 56, 84, generator=torch.Generator().manual_seed(0))
-    theirs = transformers.Dinov2Model.from_pretrained(DINOV2.fetch()).eval()
+    theirs = transformers.Dinov2Model.from_pretrained(fetch(DINOV2)).eval()
     hidden = theirs(images, output_hidden_states=True).hidden_states
     expected = torch.cat([theirs.layernorm(hidden[layer]) for layer in (3, 12)], dim=2)
-    ours = load_dinov2(DINOV2.fetch())(images, (3, 12))
+    ours = load_dinov2(fetch(DINOV2))(images, (3, 12))
     torch.testing.assert_close(ours, expected, atol=2e-3, rtol=0)
 
 

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from models.backbones.hog import Hog
-from models.encoders.vlad import Layout, unit
+from models.encoders.encoder import unit
+from models.encoders.layout import Layout
 from models.maps.person import without_background
 from models.maps.projections import motion_pictures, pose_pictures, project
 from tests.sensor_support import SHAPE, recording
@@ -65,4 +66,6 @@ def test_hog_finds_the_direction_of_a_ramp(direction):
 def test_a_layout_keeps_images_apart_and_weighs_them_alike():
     conv5 = np.random.default_rng(0).random((2, 3, 7, 7)) * np.array([1, 100])[:, None, None, None]
     expected = np.concatenate([np.sqrt(image / image.sum() / 2).ravel() for image in conv5])
-    np.testing.assert_allclose(Layout().describe({"conv5": conv5}, 5)["conv5"], expected, rtol=1e-3)
+    np.testing.assert_allclose(
+        Layout().transform({"conv5": conv5}, None)["conv5"], expected, rtol=1e-3
+    )

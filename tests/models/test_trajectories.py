@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from models.encoders.fisher import FisherCodebook, fit_mixture_model, with_places
+from models.encoders.fisher import FisherVector, fit_mixture_model, with_places
 from models.maps.trajectories import WIDTHS, sample_tracks, track
 
 
@@ -89,7 +89,7 @@ def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
         mixture.fisher_vector(some), roots / np.linalg.norm(roots), atol=2e-3
     )
     none = {"hog": rows[:0, :4], "points": np.zeros((0, 16, 2)), "ends": np.zeros(0)}
-    empty = FisherCodebook({"hog": mixture}).describe(none, 0)["fisher"]
+    empty = FisherVector({"hog": mixture}).transform(none, None)["fisher"]
     np.testing.assert_allclose(empty, 12**-0.5, rtol=1e-3)
 
 
@@ -104,6 +104,6 @@ def test_places_tell_what_moves_above_from_what_moves_below_wherever_the_two_are
 
     first, moved, swapped = video(kind, 0), video(kind, 90), video(1 - kind, 0)
     rows = np.concatenate([with_places(each)["hog"] for each in (first, swapped)])
-    codebook = FisherCodebook({"hog": fit_mixture_model(rows, 2, 0, place_weight=1)})
-    first, moved, swapped = (codebook.describe(v, 0)["fisher"] for v in (first, moved, swapped))
+    codebook = FisherVector({"hog": fit_mixture_model(rows, 2, 0, place_weight=1)})
+    first, moved, swapped = (codebook.transform(v, None)["fisher"] for v in (first, moved, swapped))
     assert first @ moved > 0.5 > 0 > first @ swapped

@@ -11,8 +11,8 @@ from configs.settings import Schedule
 from models.backbones.extractor import activations, adapt_to_flow
 from models.runtime import choose_runtime
 from models.training.crops import TEN_CROPS, random_crop
-from models.training.network import Classifying
-from models.training.trainer import Descent
+from models.training.network import ClassifierNetwork
+from models.training.trainer import Trainer
 
 SCHEDULE = Schedule(learning_rate=0.01, steps=4, decay_every=2, batch_size=6, dropout=(0, 0))
 CPU = choose_runtime("cpu", "fp32", cores=1)
@@ -34,7 +34,7 @@ class Trunk(nn.Module):
 @pytest.fixture
 def network():
     torch.manual_seed(0)
-    return Classifying(Trunk(), 3)
+    return ClassifierNetwork(Trunk(), 3)
 
 
 def batch(step):
@@ -42,15 +42,15 @@ def batch(step):
     return rng.random((6, 1, 8, 8), np.float32), rng.integers(3, size=6)
 
 
-def take(descent, steps, parts=1):
+def take(trainer, steps, parts=1):
     for step in steps:
         pieces = zip(*(np.array_split(each, parts) for each in batch(step)), strict=True)
-        descent.step(step, pieces, parts)
+        trainer.step(step, pieces, parts)
 
 
 def test_parts_of_a_batch_add_up_to_plain_sgd_with_its_schedule(network):
     plain = deepcopy(network)
-    take(Descent(network, SCHEDULE, CPU, 0), range(4), parts=4)
+    take(Trainer(network, SCHEDULE, CPU, 0), range(4), parts=4)
     momentum = {name: 0 for name, _ in plain.named_parameters()}
     for step, rate in enumerate([0.01, 0.01, 0.001, 0.001]):
         inputs, labels = map(torch.from_numpy, batch(step))
@@ -65,8 +65,8 @@ def test_parts_of_a_batch_add_up_to_plain_sgd_with_its_schedule(network):
 def test_dropout_does_not_depend_on_how_a_batch_is_divided():
     def trained(dropout, parts):
         torch.manual_seed(0)
-        network = Classifying(Trunk(), 3, dropout)
-        take(Descent(network, SCHEDULE, CPU, 0), range(4), parts)
+        network = ClassifierNetwork(Trunk(), 3, dropout)
+        take(Trainer(network, SCHEDULE, CPU, 0), range(4), parts)
         return network.last.weight
 
     whole = trained((0.5, 0.3), 1)
@@ -75,7 +75,7 @@ def test_dropout_does_not_depend_on_how_a_batch_is_divided():
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    masks = Classifying(Trunk(), 3, (0.9, 0.2)).draw_masks(20_000, torch.manual_seed(0))
+    masks = ClassifierNetwork(Trunk(), 3, (0.9, 0.2)).draw_masks(20_000, torch.manual_seed(0))
     np.testing.assert_allclose((masks == 0).float().mean(dim=(0, 2)), [0.9, 0.2], atol=0.01)
     np.testing.assert_allclose(masks.mean(dim=(0, 2)), 1, atol=0.03)
 
@@ -85,7 +85,7 @@ def test_a_resumed_descent_equals_an_unbroken_one_and_frozen_layers_stay():
 
     def fresh():
         torch.manual_seed(0)
-        return Descent(Classifying(Trunk(), 3, (0.5, 0.5)), schedule, CPU, 0)
+        return Trainer(ClassifierNetwork(Trunk(), 3, (0.5, 0.5)), schedule, CPU, 0)
 
     whole, stopped, resumed = fresh(), fresh(), fresh()
     take(whole, range(4))
@@ -109,25 +109,25 @@ def test_a_resumed_descent_equals_an_unbroken_one_and_frozen_layers_stay():
 )
 def test_mixed_precision_takes_nearly_the_same_steps(network, device, precision):
     start, exact = network.last.weight.detach().clone(), deepcopy(network)
-    take(Descent(exact, SCHEDULE, CPU, 0), range(4))
-    take(Descent(network, SCHEDULE, choose_runtime(device, precision, cores=1), 0), range(4))
+    take(Trainer(exact, SCHEDULE, CPU, 0), range(4))
+    take(Trainer(network, SCHEDULE, choose_runtime(device, precision, cores=1), 0), range(4))
     error = (network.last.weight.cpu() - exact.last.weight).norm()
     assert 0 < error < 0.05 * (exact.last.weight - start).norm()
 
 
 def test_a_first_step_that_overflows_in_fp16_changes_nothing(network):
     before = deepcopy(network.state_dict())
-    descent = Descent(network, SCHEDULE, choose_runtime("cpu", "fp16", cores=1), 0)
-    descent.scaler = torch.GradScaler("cpu", init_scale=1e30)
-    take(descent, [0])
+    trainer = Trainer(network, SCHEDULE, choose_runtime("cpu", "fp16", cores=1), 0)
+    trainer.scaler = torch.GradScaler("cpu", init_scale=1e30)
+    take(trainer, [0])
     torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
-    assert not any(momentum.any() for momentum in descent.state()["momentum"].values())
+    assert not any(momentum.any() for momentum in trainer.state()["momentum"].values())
 
 
 def test_divergence_is_an_error(network):
     inputs, labels = batch(0)
     with pytest.raises(Depth2ActionError, match="diverged"):
-        Descent(network, SCHEDULE, CPU, 0).step(0, [(inputs * np.nan, labels)], 1)
+        Trainer(network, SCHEDULE, CPU, 0).step(0, [(inputs * np.nan, labels)], 1)
 
 
 def test_crops_are_the_published_ones():

@@ -1,14 +1,18 @@
 """status, clean, inspect, compare and download."""
 
+import csv
 import shutil
 from pathlib import Path
 
 import cv2
+import h5py
+import numpy as np
 import pytest
 
 from pipeline import read_video
 from pipeline.cli import main
-from tests.support import moving_shape, results_folder, write_video
+from pipeline.reports.console import accuracy_table
+from tests.support import moving_shape, results_folder, results_of, write_video
 
 
 @pytest.fixture
@@ -98,12 +102,12 @@ def test_inspect_describes_and_draws_every_kind_of_artifact(finished, command):
 def test_inspect_shows_a_videos_stages_side_by_side(finished, command):
     shutil.rmtree(finished.work / "frames")
     command("inspect", "bar3", *finished.flags())
-    assert cv2.imread("bar3.png").shape[1] == 5 * 64 + 4 * 4
+    assert cv2.imread("bar3.png").shape[1] == 7 * 64 + 6 * 4  # Three stages, and two streams' two.
     command("inspect", "test/bar/bar3.avi", "-o", "stages.mp4", *finished.flags())
     assert len(read_video("stages.mp4")) == 7
     write_video(Path("new/bar3.avi"), moving_shape(0, shape=(32, 32)))
     command("inspect", "new/bar3.avi", *finished.flags())
-    assert cv2.imread("bar3.png").shape[1] == 5 * 32 + 4 * 4
+    assert cv2.imread("bar3.png").shape[1] == 7 * 32 + 6 * 4
     assert "has no video bar9" in command("inspect", "bar9", *finished.flags(), code=1)
 
 
@@ -120,3 +124,60 @@ def test_download_fetches_what_a_run_loads(command):
         Path(line) for line in command("download", "--set", "depth.model=builtin").splitlines()
     ]
     assert [path.is_file() or (path / "model.safetensors").exists() for path in paths] == [True] * 3
+
+
+def test_inspect_draws_a_networks_real_input_and_computes_nothing_unused(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    only_color = "streams=null streams.a={source: rgb, network: hog} features.frames=2"
+    assert main(["inspect", "disc3", *project.flags(only_color)]) == 0
+    assert {path.parts[0] for path in project.stamps()} == {"frames", "features"}
+    sheet = cv2.imread("disc3.png")[24:, :, ::-1].astype(int)
+    frames = read_video(project.clips / "test/disc/disc3.avi")
+    for top, frame in ((0, 1), (52, 5)):  # The middles of two halves of seven frames.
+        errors = np.abs(frames - sheet[top : top + 48, 68:132]).mean(axis=(1, 2, 3))
+        assert errors.argmin() == frame
+
+
+def test_status_files_says_what_each_artifact_is_of(finished, command):
+    def listed(*stages):
+        out = command("status", "--files", *stages, *finished.flags())
+        return list(csv.DictReader(out.splitlines()))
+
+    rows = listed()
+    assert {Path(row["path"]) for row in rows} >= set(finished.work.rglob("*.h5"))
+    for row in listed("ExtractFeatures"):
+        with h5py.File(row["path"]) as file:
+            assert (file.attrs["video"], row["label"]) == (row["clip"], row["clip"].split("/")[1])
+        assert ("mdmm" in row["path"]) == (row["stream"] == "depth-temporal")
+    fits = [(row["stream"], row["split"], row["exists"]) for row in listed("svms")]
+    assert fits == [("depth-spatial", "1", "1"), ("depth-temporal", "1", "1")]
+    assert "has no stage 'x'" in command("status", "--files", "x", *finished.flags(), code=1)
+
+
+def test_status_counts_a_file_that_two_streams_share_once(finished, command):
+    twin = command("status", *finished.flags("streams.twin.source=depth")).splitlines()[4:12]
+    assert twin == command("status", *finished.flags()).splitlines()[4:12]
+
+
+def test_encodings_hold_their_rows_labels(finished):
+    with h5py.File(next(finished.work.glob("encodings/*"))) as file:
+        assert list(file["labels"].asstr()) == ["bar"] * 4 + ["disc"] * 4
+        assert [name[:4] for name in file["videos"].asstr()][3:5] == ["bar3", "disc"]
+
+
+@pytest.mark.luigi
+def test_force_redoes_the_named_task_alone_and_a_fit_prints_its_file(finished):
+    before = finished.stamps()
+    run = finished.luigi("TrainSvm", "--split", "1", "--stream", "depth-temporal", "--force")
+    assert finished.written_since(before) == {"svms": [Path(run.stdout.strip()).stem]}
+    before = finished.stamps()
+    finished.luigi("NormalizeDepth", "--force", "--workers", "2")
+    written = finished.written_since(before)
+    assert {stage: len(names) for stage, names in written.items()} == {"normalized": 8}
+
+
+def test_tables_say_fc6_and_conv5_only_of_networks_that_have_them(reference):
+    results = results_of(reference[1])
+    assert accuracy_table(results).columns == ["fc6", "conv5", "early", "late"]
+    results["settings"]["streams"]["depth-spatial"]["network"] = "resnet18"
+    assert accuracy_table(results).columns == ["global", "local", "early", "late"]

@@ -81,21 +81,6 @@ def test_outside_scores_are_weighed_by_their_out_of_fold_rows(copy):
     assert "no scores, in split 1, of" in run("b.csv", wrong, ["train"]).stderr
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_dinov2_on_rgb_comes_from_the_depth_pass_and_equals_its_own(project, precision):
-    dino = f"{SMALL} depth.size=196 frames.fps=6 streams.rgb={{source: rgb, network: dinov2}}"
-    dino += f" depth.precision={precision} features.precision={precision}"
-    project.luigi("EstimateDepth", "--shard", "0", overrides=dino)
-    shared = {file: read_arrays(file) for file in project.work.glob("features/rgb-dinov2-*/*.h5")}
-    assert len(shared) == 4
-    shutil.rmtree(project.work / "features")
-    alone = f"{dino} streams=null streams.rgb={{source: rgb, network: dinov2}}"
-    project.luigi("ExtractFeatures", "--shard", "0", overrides=alone)
-    for file, arrays in shared.items():
-        for name, own in read_arrays(file).items():
-            np.testing.assert_allclose(arrays[name], own, atol=0.02)
-
-
 def test_the_papers_tables_reuse_a_run_and_label_what_differs(copy):
     before = copy.stamps()
     options = f"{SMALL} tables.network=resnet18 tables.leave_out=depth-c3d,rgb-c3d,difference"

@@ -1,10 +1,11 @@
 import csv
+import tempfile
 
 import h5py
 import numpy as np
 import pytest
 
-from pipeline import Depth2ActionError, Recognizer
+from pipeline import Depth2ActionError, Recognizer, read_video
 from pipeline.cli import main
 from tests.support import moving_shape, results_folder, scores_of, write_video
 
@@ -71,3 +72,59 @@ def test_a_model_is_refused_by_code_that_computes_other_features(reference, monk
     monkeypatch.setattr("tasks.steps.motion.MotionStep.version", 99)
     with pytest.raises(Depth2ActionError, match="computes differently"):
         Recognizer.load(results_folder(reference[1]))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, list, iter])
+def test_frames_in_memory_get_the_files_answer_and_write_no_file(
+    recognizer, reference, kind, monkeypatch
+):
+    path = reference[0].clips / "test/disc/disc3.avi"
+    frames = read_video(path)
+    expected = recognizer.predict(path), recognizer.timeline(path, window_seconds=0.1)
+    descriptors = recognizer.describe(path)
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    monkeypatch.setattr(h5py, "File", None)
+    assert recognizer.predict(kind(frames), fps=30) == expected[0]
+    assert recognizer.timeline(kind(frames), window_seconds=0.1) == expected[1]
+    np.testing.assert_equal(recognizer.describe(kind(frames)), descriptors)
+
+
+def test_large_and_quick_frames_are_capped_as_a_file_is(recognizer, tmp_path):
+    path = write_video(tmp_path / "a.avi", moving_shape(0, count=15, shape=(300, 400)), fps=50)
+    frames = read_video(path, size=300, fps=50)
+    assert frames.shape == (15, 300, 400, 3)
+    assert recognizer.predict(frames, fps=50) == recognizer.predict(path)
+
+
+def test_maps_that_outgrow_memory_give_the_same_answer(recognizer, reference, monkeypatch):
+    path = reference[0].clips / "test/bar/bar3.avi"
+    expected = recognizer.predict(path)
+    monkeypatch.setattr("tasks.steps.chain._MAX_BYTES_IN_MEMORY", 3000)
+    assert recognizer.predict(path) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "message"),
+    [
+        ((5, 48, 64), np.uint16, "takes colour video"),
+        ((48, 64, 3), np.uint8, "takes colour video"),
+        ((5, 48, 64, 3), np.float32, "first frame is float32"),
+        ((5, 3, 48, 64), np.uint8, "colours must come last"),
+        ((120, 160, 50, 3), np.uint8, "looks like 50 frames of 160x120"),
+        ((48, 64, 5, 3), np.uint8, "Time must come first"),
+        ((0, 48, 64, 3), np.uint8, "no frames"),
+    ],
+)
+def test_frames_of_the_wrong_kind_are_refused(recognizer, shape, dtype, message):
+    with pytest.raises(Depth2ActionError, match=message):
+        recognizer.predict(np.ones(shape, dtype), fps=30)
+
+
+def test_a_rate_or_a_frame_that_does_not_fit_is_refused(recognizer):
+    frames = moving_shape(0)
+    with pytest.raises(Depth2ActionError, match="Frame 8 is"):
+        recognizer.predict([*frames, frames[0][1:]])
+    with pytest.raises(Depth2ActionError, match="fps must be above 0"):
+        recognizer.predict(frames, fps=0)
+    with pytest.raises(Depth2ActionError, match="rate of frames in memory"):
+        recognizer.predict("a.mp4", fps=30)

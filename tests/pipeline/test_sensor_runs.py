@@ -61,11 +61,16 @@ def test_with_no_config_recordings_get_the_sensor_streams(sensor, monkeypatch):
         for v in sensor.tested()
     ]
     np.testing.assert_allclose(ours, scores_of(run), atol=1e-4)
+    depth = np.load(path := sensor.tested()[0])
+    assert recognizer.predict(depth, fps=30) == recognizer.predict(path)
+    for wrong in (np.ones((5, 48, 64, 3)), np.ones((240, 320, 54))):
+        with pytest.raises(Depth2ActionError, match=r"takes a sensor's depth|axes swapped"):
+            recognizer.predict(wrong)
     with pytest.raises(Depth2ActionError, match="needs a model trained with --config prnn"):
         recognizer.live()
     monkeypatch.chdir(sensor.folder)
     assert main(["inspect", "push2", *sensor.flags()]) == 0
-    assert cv2.imread("push2.png").shape[1] == 6 * 64 + 5 * 4
+    assert cv2.imread("push2.png").shape[1] == 5 * 64 + 4 * 4
 
 
 def test_the_video_streams_run_on_sensor_depth_unchanged(sensor):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from configs.errors import DamagedArtifactError, Depth2ActionError
+from models.rows import chunks
 from storage.cache import artifacts, keys
 from storage.cache.atomic import atomic_path, leftovers
 from storage.tables import to_csv
@@ -33,8 +34,8 @@ def test_stock_h5py_reads_an_artifact(artifact):
 
 
 def test_chunks_overlap_as_asked(artifact):
-    chunks = list(artifacts.read_chunks(artifact, "depth", 3, overlap=1))
-    np.testing.assert_array_equal(chunks, [MAPS[0:4], MAPS[3:7], MAPS[6:10]])
+    found = list(chunks(artifacts.Reader(artifact)["depth"], 3, overlap=1))
+    np.testing.assert_array_equal(found, [MAPS[0:4], MAPS[3:7], MAPS[6:10]])
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(artifact):

@@ -4,9 +4,9 @@ import luigi
 import numpy as np
 import pytest
 
+from configs.loading import flatten
 from configs.settings import Settings
 from pipeline import RunDataset
-from pipeline.cli.compare import flatten
 from storage.cache.artifacts import read_arrays
 from tests.sensor_support import TINY_PRNN, make_recordings
 from tests.support import TINY, moving_shape, write_video

@@ -52,11 +52,11 @@ def test_weights_are_known_by_their_content(finished):
     assert set(planned(finished, f"depth.model={head}")) == {*VIDEO_STAGES[1:], *FITS}
 
 
-def test_a_label_changes_only_the_classifiers_that_train_on_it(finished):
+def test_a_label_changes_only_the_encodings_that_hold_it_and_the_svms_that_train_on_it(finished):
     (finished.clips / "test/bar/bar3.avi").rename(finished.clips / "test/disc/bar3.avi")
-    assert planned(finished) == {}
+    assert planned(finished) == {"encodings": 2}
     (finished.clips / "train/bar/bar0.avi").rename(finished.clips / "train/disc/bar0.avi")
-    assert planned(finished) == {"svms": 2}
+    assert planned(finished) == {"encodings": 2, "svms": 2}
 
 
 def test_a_new_test_video_changes_nothing_that_was_learned(finished):

@@ -127,3 +127,17 @@ def test_inspect_rebuilds_damaged_depth(copy, tmp_path):
     flags = ["--dataset", str(copy.clips), "--work-dir", str(copy.work), "--set", LIGHT]
     assert main(["inspect", "bar0", "-o", str(tmp_path / "a.png"), *flags]) == 0
     assert is_sound(depth)
+
+
+@pytest.mark.parametrize("verify", [False, True])
+def test_predictions_that_a_user_saved_again_are_kept(copy, verify):
+    (path,) = copy.work.glob("results/*/predictions.csv")
+    whole = path.read_text()
+    edited = (whole.splitlines()[0] + ",my notes").encode("utf-16")
+    path.write_bytes(edited)
+    if verify:
+        flags = ["--dataset", str(copy.clips), "--work-dir", str(copy.work), "--set", LIGHT]
+        assert main(["status", "--verify", *flags]) == 0
+    run(copy)
+    assert path.read_text() == whole
+    assert path.with_name("predictions.old1.csv").read_bytes() == edited

@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from storage.cache.artifacts import count_rows, is_sound
+from storage.cache.artifacts import Reader, is_sound
 from tests.support import (
     Project,
     finish,
@@ -124,7 +124,7 @@ def test_a_lack_of_memory_is_never_blamed_on_the_video(tmp_path):
     project = Project(tmp_path)
     write_video(project.clips / "4k.mp4", moving_shape(0, count=3, shape=(2160, 3840)))
     script = (
-        "import luigi.cmdline, psutil, resource, sys, pipeline, models.maps.jpeg, storage.media.video\n"
+        "import luigi.cmdline, psutil, resource, sys, pipeline, storage.media.video\n"
         "limit = psutil.Process().memory_info().vms + int(sys.argv[1]) * 2**20\n"
         "resource.setrlimit(resource.RLIMIT_AS, (limit, limit))\n"
         "luigi.cmdline.luigi_run(sys.argv[2:])"
@@ -136,4 +136,4 @@ def test_a_lack_of_memory_is_never_blamed_on_the_video(tmp_path):
         assert process.returncode or spare_megabytes > 30
         assert not list(project.work.glob("skipped/*/*"))
     project.luigi("ExtractFrames")
-    assert count_rows(next(project.work.glob("frames/*/*.h5")), "seconds") == 3
+    assert len(Reader(next(project.work.glob("frames/*/*.h5")))["seconds"]) == 3

@@ -4,7 +4,7 @@ from configs.errors import Depth2ActionError
 from configs.loading import load_settings
 from storage.datasets.dataset import Clip, Dataset, Split
 from tasks.running.splits import choose_protocol
-from tasks.steps.workspace import Video
+from tasks.running.video import Video
 
 
 def protocol(rows, overrides="", splits=()):

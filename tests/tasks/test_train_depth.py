@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from models.depth.training import HeadTrainer
 from pipeline import TrainDepth
+from tasks.training.checkpoints import Checkpoint
 from tests.support import Project, finish
 
 
@@ -57,3 +59,27 @@ def test_a_damaged_head_is_trained_again_and_scores_follow_the_map_size(tmp_path
         train()
         np.testing.assert_equal(load_file(head), whole)
         assert scores.read_text() == figures
+
+
+def test_a_stopped_training_carries_on_to_the_same_head(tmp_path, monkeypatch):
+    write_pairs(tmp_path / "pairs/train", 2, np.random.default_rng(0))
+    monkeypatch.setattr(Checkpoint, "is_due", True)
+    steps, take_step = [], HeadTrainer.step
+
+    def train(work, stop_at=None):
+        def step(trainer):
+            if trainer.done == stop_at:
+                raise OSError("stopped")
+            steps.append(trainer.done)
+            take_step(trainer)
+
+        monkeypatch.setattr(HeadTrainer, "step", step)
+        options = "depth.model=builtin depth.size=56 depth_training.epochs=4 run.device=cpu"
+        task = TrainDepth(pairs=tmp_path / "pairs", work_dir=tmp_path / work, set=options)
+        luigi.build([task], local_scheduler=True, log_level="CRITICAL")
+        return task.head_file
+
+    assert not train("broken", stop_at=2).exists()
+    resumed = load_file(train("broken"))
+    assert steps == [0, 1, 2, 3]
+    np.testing.assert_equal(resumed, load_file(train("whole")))

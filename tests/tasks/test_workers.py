@@ -58,7 +58,7 @@ def wait(step, videos):
     threading.Event().wait()
 
 def forever(process):
-    FramesStep.process = wait
+    FramesStep.run = wait
     return contextlib.nullcontext()
 """
 

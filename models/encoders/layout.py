@@ -1,0 +1,22 @@
+"""The encoder for aligned images, in which the place of an activation matters."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from configs.settings import Settings
+from models.encoders.encoder import Encoder, signed_root, unit
+from models.halves import to_half, widen
+from models.rows import Arrays
+
+
+class Layout(Encoder):
+    """Takes the roots of each image's activations, at unit length, and lays them end to end."""
+
+    takes = ("aligned",)
+
+    def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
+        return {
+            name: to_half(unit(unit(signed_root(widen(rows)).reshape(len(rows), -1)).ravel()))
+            for name, rows in features.items()
+        }

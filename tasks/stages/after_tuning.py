@@ -1,0 +1,116 @@
+"""The stages that put a split's fine-tuned network to work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from configs.errors import DamagedArtifactError
+from storage.cache.artifacts import read_arrays, read_attributes
+from storage.cache.keys import derive_key
+from tasks.running import history
+from tasks.running.video import Video
+from tasks.stages.fine_tune import FineTune, TunedStage
+from tasks.stages.stage import Artifact, Needs, Stage
+from tasks.steps.tuned import TunedStep
+
+
+class _AfterTuning(TunedStage):
+    needs: ClassVar[Needs] = "network"
+
+    def inputs(self) -> list[Stage]:
+        return [*self.map_tasks(), self.sibling(FineTune)]
+
+    @property
+    def reads(self) -> TunedStep:
+        """A new one each time, so that no network outlives its task."""
+        tuning = self.sibling(FineTune)
+        return TunedStep(self.job.workspace, self.definition, tuning.path.stem, tuning.read_weights)
+
+
+class ExtractTunedFeatures(_AfterTuning):
+    """As ExtractFeatures, with each split's own network."""
+
+    folder = TunedStep.stage
+    unit = "video"
+
+    def remaining(self) -> int:
+        return len(self._lacking())
+
+    def expected_bytes(self) -> float:
+        return self.job.cache.expected_bytes(self.frozen, self._lacking())
+
+    def artifacts(self) -> list[Path]:
+        step = self.reads
+        return [self.job.cache.path(step, video) for video in self.split_videos()]
+
+    def describe_artifacts(self) -> list[Artifact]:
+        step, stream, split = self.reads, str(self.stream), str(self.split)
+        return [
+            Artifact(self.job.cache.path(step, video), video.name, video.label, stream, split)
+            for video in self.job.clips_of(self.split_videos())
+        ]
+
+    def ledgers(self) -> list[str]:
+        return [derive_key(self.reads.recipe)]
+
+    def work(self, advance: Callable[[], None]) -> None:
+        step = self.reads
+        with history.timed(self.job.root, self.ledgers()[0]):
+            for _ in self.job.cache.make(step, self._lacking()):
+                advance()
+
+    def _lacking(self) -> list[Video]:
+        """All, while there is no network: the next one's features will be different."""
+        videos = self.split_videos()
+        if self.sibling(FineTune).remaining():
+            return videos
+        return self.job.cache.lacking(self.reads, videos)
+
+
+class ClassifyVideos(_AfterTuning):
+    """Classify the test videos, and those held out of fine-tuning, with the network alone."""
+
+    folder = "scores"
+    version = 1
+
+    @property
+    def prefix(self) -> str:
+        return self.frozen.prefix
+
+    @property
+    def options(self) -> dict[str, object]:
+        return self.job.settings.tuning.model_dump(include={"test_frames", "test_crops"})
+
+    def depends_on(self) -> object:
+        return [video.file for video in self._videos()]
+
+    def gigaflops(self) -> float:
+        options = self.job.settings.tuning
+        inputs = len(self._videos()) * options.test_frames * options.test_crops
+        return inputs * self.frozen.backbone.gigaflops
+
+    def fit(self) -> None:
+        step, videos = self.reads, self._videos()
+        maps = (self.job.cache.read(step.inputs[0], video) for video in videos)
+        probabilities = np.stack(list(step.classify((each, None) for each in maps)))
+        facts = {
+            "precision": step.runtime.precision,
+            "network": self.sibling(FineTune).fingerprint(),
+        }
+        with self.create(units="probabilities", **facts) as writer:
+            writer.put(
+                {"videos": np.array([v.file for v in videos]), "probabilities": probabilities}
+            )
+
+    def read(self) -> dict[str, np.ndarray]:
+        """Each video's probabilities, by its `file`."""
+        if read_attributes(self.path)["network"] != self.sibling(FineTune).fingerprint():
+            raise DamagedArtifactError(self.path, "was made with a network since replaced")
+        arrays = read_arrays(self.path)
+        return dict(zip(arrays["videos"].tolist(), arrays["probabilities"], strict=True))
+
+    def _videos(self) -> list[Video]:
+        videos = self.sibling(FineTune).held_out() + self.test_videos()
+        return sorted({video.file: video for video in videos}.values(), key=lambda v: v.file)
