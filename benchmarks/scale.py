@@ -57,6 +57,8 @@ def pretend_finished(folder: Path, run: RunDataset) -> None:
     for path in paths:
         if path.suffix != ".h5":
             shutil.copy(next(folder.parent.glob(f"work/results/*/{path.name}")), path)
+    # A run whose predictions.csv has fewer rows than it has test videos would write it again.
+    (run.results / "predictions.csv").write_text("\n" * 2 * len(run.job.videos))
 
 
 def scheduling(base: Path, lists: Path) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 from configs.errors import Depth2ActionError
 from configs.loading import PRESETS, load_settings
 from configs.settings import Depth, Frames, Settings
-from models.classifiers.metrics import depth_errors
 from storage.cache.artifacts import create
 from storage.cache.atomic import atomic_path, write_json
 from storage.cache.integrity import is_intact, tensors_digest
@@ -20,6 +19,7 @@ from storage.media.files import content_files, find_videos, stem
 from tasks.cluster.workers import PortableTask
 from tasks.running.progress import Progress
 from tasks.running.repair import with_repair
+from tasks.scoring.depth import score_depth
 from tasks.stages.parameters import Force, Location, Overrides
 from tasks.stages.stage import plain_errors
 from tasks.steps.depth import DepthStep
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from models.depth.training import HeadTrainer
 
 _VERSION = 1
-_EIGEN_CROP = (45 / 480, 471 / 480, 41 / 640, 601 / 640)  # leaves out NYU's white border
 
 
 class TrainDepth(PortableTask):
@@ -177,26 +176,9 @@ class TrainDepth(PortableTask):
         return people
 
     def _score(self) -> dict[str, Any]:
-        """Mean errors of the maps that EstimateDepth would store, enlarged to the truth's size."""
-        from models.images import resize
-        from storage.media.rgbd import read_pair
-
         depth = Depth.model_validate(
             self.settings.depth.model_dump() | {"model": str(self.head_file)}
         )
         settings = self.settings.model_copy(update={"depth": depth})
         step = DepthStep(Workspace(Path(self.work_dir), settings))
-        pairs = map(read_pair, self.pair_files("test"))
-        errors: dict[str, list[dict[str, float]]] = {"whole image": [], "Eigen crop": []}
-        for truth, predicted in step.estimate((truth, rgb) for rgb, truth in pairs):
-            enlarged = resize(predicted, truth.shape)
-            top, bottom, left, right = np.rint(np.repeat(truth.shape, 2) * _EIGEN_CROP).astype(int)
-            crop = np.s_[top:bottom, left:right]
-            if truth[crop].any():
-                errors["whole image"].append(depth_errors(enlarged, truth))
-                errors["Eigen crop"].append(depth_errors(enlarged[crop], truth[crop]))
-        return {
-            region: {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
-            for region, rows in errors.items()
-            if rows
-        }
+        return score_depth(step, self.pair_files("test"))
