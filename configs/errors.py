@@ -1,11 +1,11 @@
-"""The errors whose message is all that a user needs: they are shown without a traceback."""
+"""Errors that are shown without a traceback, because the message is all that a user needs."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 
 class Depth2ActionError(Exception):
-    """Something that the user can put right, such as a bad setting or a missing dataset."""
+    """A problem that the user can fix, such as a bad setting or a missing dataset."""
 
 
 class BadVideoError(Depth2ActionError):
@@ -28,12 +28,12 @@ class DamagedArtifactError(Depth2ActionError):
 
 
 def with_reasons(skipped: Iterable[tuple[str, str]], *, most: int = 10) -> str:
-    """The first few videos that were skipped, a line each."""
+    """List the first few skipped videos with their reasons, one per line."""
     return some((f"  {name}: {reason}" for name, reason in skipped), most=most, separator="\n")
 
 
 def some(items: Iterable[object], *, most: int = 5, separator: str = ", ") -> str:
-    """The first few of `items`, for a message."""
+    """Join the first few `items` for a message, and say how many more there are."""
     names = [str(item) for item in items]
     rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
     return separator.join(names[:most] + rest)

@@ -1,4 +1,4 @@
-"""Resolve the settings: defaults, a sensor's, the dataset's own, `--config`, and then `--set`."""
+"""Resolve the settings, in order: defaults, sensor preset, dataset defaults, --config, --set."""
 
 import difflib
 import json
@@ -19,7 +19,10 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 def load_settings(
     config: str = "", overrides: str = "", *, dataset_defaults: Mapping[str, Any] | None = None
 ) -> Settings:
-    """`config` is a preset's name or a YAML file; `overrides` is like "stdn.window=8 seed=1"."""
+    """Return the validated settings.
+
+    `config` is a preset's name or a YAML file. `overrides` looks like "stdn.window=8 seed=1".
+    """
     files = [_read_config(config)] if config else []
     assignments = filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip()))
     edits = [_parse_assignment(assignment) for assignment in assignments]
@@ -34,7 +37,7 @@ def _resolve(
 ) -> dict[str, Any]:
     tree = Settings().model_dump()
     for layer in layers:
-        if "streams" in layer:  # a file lists all its streams, whereas --set edits one
+        if "streams" in layer:  # A file lists all its streams, whereas --set edits one.
             tree["streams"] = {}
         _merge(tree, layer)
     for edit in edits:
@@ -43,7 +46,7 @@ def _resolve(
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
-    """The defaults, with `values` such as {"stdn.window": 8} laid over them."""
+    """Return the defaults, overridden by `values` such as {"stdn.window": 8}."""
     tree = Settings().model_dump()
     _merge(tree, values)
     return validate(tree)
@@ -58,7 +61,7 @@ def validate(tree: dict[str, Any]) -> Settings:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Each setting, named and written as `--set` takes it."""
+    """Yield each setting's name and value in the form that `--set` takes."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
@@ -89,7 +92,8 @@ def _parse_assignment(assignment: str) -> dict[str, Any]:
             f'--set takes key=value pairs, such as "stdn.window=8 seed=1", not {assignment!r}'
         )
     if _annotation(key.split(".")) in (str, str | None) and text != "null":
-        return {key: re.sub(r"""^(["'])(.*)\1$""", r"\2", text)}  # paths and patterns aren't YAML
+        # Paths and patterns are not parsed as YAML.
+        return {key: re.sub(r"""^(["'])(.*)\1$""", r"\2", text)}
     try:
         return {key: yaml.safe_load(text)}
     except yaml.YAMLError:
@@ -109,7 +113,7 @@ def _merge(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
 
 
 def _annotation(location: Sequence[object]) -> Any:
-    """The type of the setting or section at `location`, or None if there is none."""
+    """Return the type of the setting or section at `location`, or None if there is none."""
     annotation: Any = Settings
     for part in location:
         if get_origin(annotation) is dict:

@@ -39,8 +39,8 @@ Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[tuple[Width, ...], BeforeValidator(_as_list)]
 Variants = Annotated[tuple[Variant, ...], BeforeValidator(_as_list)]
 
-SENSOR = "sensor"  # the value of depth.model under which the clips are depth already
-TRAJECTORIES = "idt"  # in a stream, it takes the place of a network
+SENSOR = "sensor"  # This value of depth.model means that the clips are already depth.
+TRAJECTORIES = "idt"  # A stream can name this in place of a network.
 
 
 class Section(BaseModel):
@@ -50,7 +50,7 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_yes_for_one(cls, value: object, info: ValidationInfo) -> object:
+    def _reject_bool_for_other_types(cls, value: object, info: ValidationInfo) -> object:
         if (
             isinstance(value, bool)
             and cls.model_fields[str(info.field_name)].annotation is not bool
@@ -107,8 +107,9 @@ class Stream(Section):
     # It is left out of dumps while unset, as the stored keys of earlier runs do not have it.
     encoder: str | None = Field(default=None, exclude_if=lambda name: name is None)
     tuned: bool = False
-    stdn: Normalization | None = None  # It takes the place of stdn.method.
-    frames: int | None = Field(default=None, ge=1, le=1024)  # And of features.frames or clips.
+    stdn: Normalization | None = None  # This overrides stdn.method.
+    # This overrides features.frames or features.clips.
+    frames: int | None = Field(default=None, ge=1, le=1024)
 
 
 class Schedule(Section):
@@ -312,7 +313,7 @@ class Settings(Section):
 
     @property
     def fused_streams(self) -> tuple[str, ...]:
-        """The streams behind the headline accuracy. Any others are only reported."""
+        """The streams that are fused for the headline accuracy. Any others are only reported."""
         return tuple(dict.fromkeys(self.fusion.streams or self.streams))
 
     @property
@@ -321,9 +322,9 @@ class Settings(Section):
 
     @property
     def normalizations(self) -> list[Normalization]:
-        """`stdn.method`, and any that a stream asks for instead."""
-        own = [stream.stdn for stream in self.streams.values() if stream.stdn]
-        return list(dict.fromkeys([self.stdn.method, *own]))
+        """The normalisations in use: `stdn.method`, and any that a stream overrides it with."""
+        overrides = [stream.stdn for stream in self.streams.values() if stream.stdn]
+        return list(dict.fromkeys([self.stdn.method, *overrides]))
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:

@@ -1,1 +1,1 @@
-"""The mathematics and the networks: arrays in, arrays out."""
+"""The algorithms and networks, which take arrays and return arrays."""

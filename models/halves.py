@@ -1,17 +1,17 @@
-"""To and from float16. OpenCV converts in hardware, 20 times sooner than NumPy."""
+"""Convert to and from float16. OpenCV does it in hardware, 20 times faster than NumPy."""
 
 import numpy as np
 
-_LARGEST = float(np.finfo(np.float16).max)
+_MAX_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 def to_half(values: np.ndarray) -> np.ndarray:
-    """Values as they are stored: in float16, and never infinitely large."""
-    return _convert(np.minimum(values, _LARGEST), np.float16)
+    """Return values as they are stored: in float16, and capped at its largest finite value."""
+    return _convert(np.minimum(values, _MAX_FLOAT16), np.float16)
 
 
 def widen(values: np.ndarray) -> np.ndarray:
-    """A copy in float32."""
+    """Return a copy in float32."""
     return _convert(np.asarray(values), np.float32)
 
 

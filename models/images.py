@@ -1,4 +1,4 @@
-"""Sizing images, and putting them in the form that ImageNet networks expect."""
+"""Image resizing, and the normalisation that ImageNet networks expect."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def fit_short_side(shape: tuple[int, ...], short_side: int, multiple: int = 1) -> tuple[int, int]:
-    """The (height, width) with the aspect of `shape`, each side rounded to a `multiple`."""
+    """Return `shape` scaled to `short_side`, with each side rounded to a `multiple`."""
     scale = short_side / min(shape[:2]) / multiple
     return max(round(shape[0] * scale), 1) * multiple, max(round(shape[1] * scale), 1) * multiple
 

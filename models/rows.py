@@ -1,4 +1,4 @@
-"""Rows: what a step reads, be it an array, an HDF5 dataset or frames decoded on demand."""
+"""The rows that a step reads: an array, an HDF5 dataset or frames that are decoded on demand."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
@@ -16,7 +16,7 @@ class Rows(Protocol):
 
 
 class Output(Protocol):
-    """What a step made of one clip: named datasets, and attributes such as their units."""
+    """A step's output for one clip: named datasets, and attributes such as their units."""
 
     @property
     def attributes(self) -> Mapping[str, Any]: ...
@@ -45,7 +45,7 @@ def evenly_spaced_runs(rows: range, max_count: int, length: int, gap: int = 1) -
     If there are too few rows for a run, they repeat to fill one.
     """
     if len(rows) < length:
-        return [[rows[place * len(rows) // length] for place in range(length)]]
+        return [[rows[index * len(rows) // length] for index in range(length)]]
     gap = min(gap, (len(rows) - 1) // max(length - 1, 1))
-    firsts = evenly_spaced(rows[: len(rows) - gap * (length - 1)], max_count)
-    return [[first + gap * place for place in range(length)] for first in firsts]
+    starts = evenly_spaced(rows[: len(rows) - gap * (length - 1)], max_count)
+    return [[start + gap * index for index in range(length)] for start in starts]

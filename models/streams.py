@@ -1,4 +1,4 @@
-"""What follows from a run's streams: whether their parts go together, and what they read."""
+"""Check that the parts of a run's streams go together, and work out what they read."""
 
 from collections.abc import Iterable
 

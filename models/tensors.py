@@ -1,4 +1,4 @@
-"""Between a network's tensors and the arrays that are stored."""
+"""Convert between a network's tensors and the arrays that are stored."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
 
 
 def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
-    """Return its state, under names such as `3.exp_avg` for that of the fourth parameter."""
+    """Return the optimiser's state, under names such as `3.exp_avg` for the fourth parameter."""
     state = optimizer.state_dict()["state"]
     return to_arrays({f"{n}.{kind}": t for n, each in state.items() for kind, t in each.items()})
 

@@ -1,7 +1,7 @@
-"""How a caller lets the mathematics use several cores."""
+"""The type through which a caller lets an algorithm use several cores."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-# Either `map`, or one that runs in other processes. So it must be given what can be pickled.
+# This is `map`, or an equivalent that runs in other processes, so its arguments must be picklable.
 type Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

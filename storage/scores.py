@@ -13,20 +13,21 @@ from configs.errors import Depth2ActionError, some
 from storage.media.files import stem
 from storage.tables import PATH_COLUMNS, read_table, simplified
 
-type Row = tuple[int, list[str]]  # its line, and its cells
+type Row = tuple[int, list[str]]  # A row holds its line number and its cells.
 
 
 @dataclass(frozen=True)
 class Scores:
     path: Path
     header: list[str]
-    by_video: dict[tuple[str, str], list[tuple[str, Row]]]  # by split or "", and by stem
+    # The keys are the split, or "", and the video's stem.
+    by_video: dict[tuple[str, str], list[tuple[str, Row]]]
 
     def has_all(self, videos: Sequence[str], split: int) -> bool:
         return all(self._find(video, split) for video in videos)
 
     def rows(self, videos: Sequence[str], split: int, classes: Sequence[str]) -> np.ndarray:
-        """(videos, classes). Videos are named as in the dataset, or by file name alone."""
+        """Return (videos, classes) scores. Videos are named as in the dataset, or by file name."""
         columns = [self._column(name) for name in classes]
         found = {video: self._find(video, split) for video in videos}
         if missing := [video for video, row in found.items() if not row]:
@@ -39,12 +40,15 @@ class Scores:
                 raise Depth2ActionError(
                     f"{self.path}, line {line}: {count} videos have this name. Add their folders."
                 )
-        return np.array([[self._number(line, cells[at]) for at in columns] for line, cells in rows])
+        return np.array(
+            [[self._number(line, cells[index]) for index in columns] for line, cells in rows]
+        )
 
     def _column(self, name: str) -> int:
-        found = [at for at, title in enumerate(self.header) if title.lstrip("'") == name] or [
-            at for at, title in enumerate(self.header) if simplified(title) == simplified(name)
-        ]
+        titles = list(enumerate(self.header))
+        found = [index for index, title in titles if title.lstrip("'") == name]
+        if not found:
+            found = [index for index, title in titles if simplified(title) == simplified(name)]
         if len(found) != 1:
             raise Depth2ActionError(f"{self.path} must have one column for the class {name!r}")
         return found[0]
@@ -52,17 +56,18 @@ class Scores:
     def _find(self, video: str, split: int) -> Row | None:
         key = _key(video)
         rows = self.by_video.get((str(split), key)) or self.by_video.get(("", key), [])
-        own = [row for name, row in rows if _ends_alike(name, video)]
-        if any(cells != own[0][1] for _, cells in own):
-            lines = some(line for line, _ in own)
+        matches = [row for name, row in rows if _folders_match(name, video)]
+        if any(cells != matches[0][1] for _, cells in matches):
+            lines = some(line for line, _ in matches)
             raise Depth2ActionError(
                 f"{self.path} has different scores for {video}, on lines {lines}"
             )
-        return own[0] if own else None
+        return matches[0] if matches else None
 
     def _number(self, line: int, cell: str) -> float:
         try:
-            value = float(cell.replace(",", "."))  # as a spreadsheet writes it in much of the world
+            # Spreadsheets write a decimal comma in much of the world.
+            value = float(cell.replace(",", "."))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -74,11 +79,13 @@ def read_scores(file: str) -> Scores:
     if not (path := Path(file).expanduser()).is_file():
         raise Depth2ActionError(f"fusion.scores names {file}, which is no file")
     columns = {"video": PATH_COLUMNS, "split": ("split",)}
-    header, places, rows = read_table(path, columns, [{"video"}], "video, and one for each class")
+    header, column_indices, rows = read_table(
+        path, columns, [{"video"}], "video, and one for each class"
+    )
     by_video: dict[tuple[str, str], list[tuple[str, Row]]] = {}
     for line, cells in rows:
-        name = cells[places["video"]].lstrip("'").replace("\\", "/")
-        split = cells[places["split"]] if "split" in places else ""
+        name = cells[column_indices["video"]].lstrip("'").replace("\\", "/")
+        split = cells[column_indices["split"]] if "split" in column_indices else ""
         if not (
             match := re.fullmatch(
                 r"(?:split|fold)?[ _]?(?:0*([1-9]\d*)(?:[.,]0+)?)?", split.lower()
@@ -95,7 +102,7 @@ def _key(name: str) -> str:
     return stem(name).casefold()
 
 
-def _ends_alike(given: str, video: str) -> bool:
-    """Whether the folders that both names have are the same."""
+def _folders_match(given: str, video: str) -> bool:
+    """Return whether the two names agree in the trailing folders that both have."""
     folders = (name.casefold().split("/")[-2::-1] for name in (given, video))
     return all(ours == theirs for ours, theirs in zip(*folders, strict=False))

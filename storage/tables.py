@@ -1,4 +1,4 @@
-"""CSV: read as users save it, and written so that text stays text."""
+"""Read CSV files as users save them, and write them so that spreadsheets keep text as text."""
 
 import csv
 import io
@@ -27,9 +27,10 @@ def simplified(title: str) -> str:
 def read_table(
     path: Path, columns: Aliases, needs: Sequence[set[str]], wanted: str
 ) -> tuple[list[str], dict[str, int], Iterator[tuple[int, list[str]]]]:
-    """The header, where `columns` are in it, and each filled row with its line number.
+    """Return the header, the indices of `columns`, and each non-empty row with its line number.
 
-    The header may have any separator, and a title above it. It has one of the sets in `needs`.
+    The header may have any separator, and a title above it. It must have all the columns of one of
+    the sets in `needs`.
     """
     lines = read_text(path).splitlines(keepends=True)
     headers = [
@@ -40,8 +41,8 @@ def read_table(
     ]
     for needed in needs:
         for number, separator, header in headers:
-            if needed <= (places := _match_columns(header, columns)).keys():
-                return header, places, _rows(path, lines, number + 1, separator, header)
+            if needed <= (indices := _match_columns(header, columns)).keys():
+                return header, indices, _rows(path, lines, number + 1, separator, header)
     raise Depth2ActionError(f"{path} needs a header row with the columns {wanted}")
 
 
@@ -50,7 +51,7 @@ def _match_columns(header: list[str], columns: Aliases) -> dict[str, int]:
     return {
         column: names.index(alias)
         for column, aliases in columns.items()
-        for alias in reversed(aliases)  # a column's own name beats its aliases
+        for alias in reversed(aliases)  # A column's own name wins over its aliases.
         if alias in names
     }
 
@@ -74,12 +75,12 @@ def _rows(
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A cell that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Return CSV text, with an apostrophe before any cell that would be read as a formula."""
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in row] for row in (header, *rows))
+    csv.writer(text).writerows([_escape_formula(cell) for cell in row] for row in (header, *rows))
     return text.getvalue()
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell

@@ -1,4 +1,4 @@
-"""Where pretrained weights come from, and the identity that keys what they compute."""
+"""Locate pretrained weights, and give each an identity for the cache keys."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CONFIGS = ("config.json", "preprocessor_config.json", "model.safetensors.index.
 
 @dataclass(frozen=True)
 class HubWeights:
-    """One commit of a Hugging Face repository. `advice` ends the message if it can't be had."""
+    """One commit of a Hugging Face repository. `advice` ends the message if a download fails."""
 
     repository: str
     commit: str
@@ -29,7 +29,7 @@ class HubWeights:
         return f"{self.repository}@{self.commit}"
 
     def fetch(self) -> Path:
-        """The folder of its files, downloaded if need be. With a full cache, needs no network."""
+        """Return the folder of its files. They are downloaded only if they are not in the cache."""
         from huggingface_hub import try_to_load_from_cache
 
         cached = try_to_load_from_cache(self.repository, "model.safetensors", revision=self.commit)
@@ -74,7 +74,7 @@ def local_weights(path: Path, index_folder: Path) -> LocalWeights:
 
 
 def pinned_weights(name: str, pin_folder: Path, advice: str) -> HubWeights:
-    """`owner/model` or `owner/model@revision`, at the commit that it named when first used.
+    """Resolve `owner/model` or `owner/model@revision` to the commit that it named on first use.
 
     The pin is shared by all hosts, so they agree offline, and a new upload changes no result.
     """
@@ -97,7 +97,7 @@ def _download(repository: str, revision: str, patterns: tuple[str, ...], advice:
         )
         if not any(folder.glob(patterns[0])):
             raise FileNotFoundError(f"found no {patterns[0]}")
-    except Exception as error:  # the hub's client raises many unrelated types
+    except Exception as error:  # The hub's client raises many unrelated types.
         cause = (str(error).strip() or repr(error)).splitlines()[0]
         raise Depth2ActionError(
             f"Could not download {repository} from huggingface.co: {cause}\n"

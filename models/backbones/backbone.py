@@ -33,9 +33,9 @@ class Backbone:
     gigaflops: float = 0  # The cost of one input, for estimating the time of fine-tuning.
     layer_names: tuple[str, str] = ("global", "local")  # What tables call its two outputs.
 
-    frames: ClassVar[int] = 1  # How many it convolves over in time.
+    frames: ClassVar[int] = 1  # The number of frames that it convolves over.
     max_stacked: ClassVar[int] = 10  # How many maps it can take as the channels of one image.
-    count_setting: ClassVar[str] = "frames"  # The setting under `features` for inputs a video.
+    count_setting: ClassVar[str] = "frames"  # The `features` setting for the inputs per video.
     is_tunable: ClassVar[bool] = True
     casts_all_weights: ClassVar[bool] = True  # Otherwise only linear layers leave float32.
     stored_bytes: ClassVar[int] = 14_000  # Roughly what one input's features take on disk.
@@ -49,7 +49,7 @@ class Backbone:
         return network
 
     def max_inputs(self, rows: int) -> int:
-        """Return how many inputs are worth taking from a video of so many rows."""
+        """Return how many inputs are worth taking from a video with this many rows."""
         return rows
 
     def arrange(self, runs: np.ndarray) -> np.ndarray:
@@ -68,7 +68,7 @@ class Backbone:
 
 @dataclass(frozen=True, kw_only=True)
 class FixedBackbone(Backbone):
-    """A feature extractor that can't be fine-tuned, nor widened to more than three channels."""
+    """A feature extractor that can't be fine-tuned or widened to more than three channels."""
 
     max_stacked = 3
     is_tunable = False
@@ -76,7 +76,7 @@ class FixedBackbone(Backbone):
 
 @dataclass(frozen=True, kw_only=True)
 class TransformerBackbone(Backbone):
-    """A vision transformer. It keeps an image's aspect, with `size` as the short side."""
+    """A vision transformer. It keeps an image's aspect ratio, with `size` as the short side."""
 
     patch_size: int
 
@@ -99,7 +99,7 @@ class ClipBackbone(Backbone):
     stored_bytes = 35_000
 
     def max_inputs(self, rows: int) -> int:
-        """Clips overlap by half at most."""
+        """Return how many clips fit if they overlap by at most half."""
         return max(2 * rows // self.frames - 1, 1)
 
     def arrange(self, runs: np.ndarray) -> np.ndarray:

@@ -16,25 +16,25 @@ from models.backbones.vgg import Vgg16, load_vgg16
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
 _BLOCKS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
-_SPORTS_MEAN = (90.25, 97.66, 101.41)  # of BGR from 0 to 255
-_DAMPING = 8  # which brings an inflated fc6 to about the length of VGG-16's
-_LATER = ("conv3a", "conv3b", "conv4a", "conv4b", "conv5a", "conv5b")
-_LAYOUTS = (  # the names of the eight convolutions, fc6 and fc7
-    (*(f"{name}.conv" for name in ("conv1a", "conv2a", *_LATER)), "fc6", "fc7"),
-    ("conv1", "conv2", *_LATER, "fc6", "fc7"),
+_SPORTS_MEAN = (90.25, 97.66, 101.41)  # The mean of BGR values from 0 to 255.
+_FC6_DIVISOR = 8  # Dividing by this gives an inflated fc6 about the norm of VGG-16's.
+_LATER_CONVS = ("conv3a", "conv3b", "conv4a", "conv4b", "conv5a", "conv5b")
+_LAYOUTS = (  # Each layout names the eight convolutions, fc6 and fc7.
+    (*(f"{name}.conv" for name in ("conv1a", "conv2a", *_LATER_CONVS)), "fc6", "fc7"),
+    ("conv1", "conv2", *_LATER_CONVS, "fc6", "fc7"),
     (*(f"features.{n}" for n in (0, 3, 6, 8, 11, 13, 16, 18)), "classifier.0", "classifier.3"),
 )
 _CLASS_LAYERS = ("fc8.", "classifier.6.", "cls_head.")
 
 
 class C3d(nn.Module):
-    """It takes (clips, 3, 16, 112, 112) as ImageNet's networks take images."""
+    """C3D on (clips, 3, 16, 112, 112) inputs that are normalised as for ImageNet."""
 
     width = 4096
 
     def __init__(self, *, wants_bytes: bool) -> None:
         super().__init__()
-        self.wants_bytes = wants_bytes
+        self.wants_bytes = wants_bytes  # Whether the weights expect BGR from 0 to 255.
         self.features = nn.Sequential()
         channels = 3
         for number, block in enumerate(_BLOCKS):
@@ -47,7 +47,7 @@ class C3d(nn.Module):
         self.fc7 = nn.Linear(self.width, self.width)
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
-        """fc6 after its ReLU, and conv5b."""
+        """Return fc6 after its ReLU, and conv5b."""
         if self.wants_bytes:
             constants = clips.new_tensor([IMAGENET_MEAN, IMAGENET_STD, _SPORTS_MEAN])
             mean, std, sports_mean = constants[..., None, None, None]
@@ -66,16 +66,16 @@ def _assemble(layers: Sequence[Sequence[Tensor]], *, wants_bytes: bool) -> C3d:
 
 
 def load_sports1m(file: Path) -> C3d:
-    """Strictly, and running none of a pickle's code. Only its class layer is left out."""
-    theirs = _read_tensors(file)
-    names = max(_LAYOUTS, key=lambda layout: sum(f"{name}.weight" in theirs for name in layout))
+    """Load all but the class layer of a checkpoint, strictly and without running pickled code."""
+    checkpoint = _read_tensors(file)
+    names = max(_LAYOUTS, key=lambda layout: sum(f"{name}.weight" in checkpoint for name in layout))
     wanted = {f"{name}.{kind}" for name in names for kind in ("weight", "bias")}
-    if missing := sorted(wanted - theirs.keys()):
+    if missing := sorted(wanted - checkpoint.keys()):
         raise Depth2ActionError(f"{file} is not a C3D checkpoint: it lacks {some(missing)}")
-    if extra := sorted(n for n in theirs.keys() - wanted if not n.startswith(_CLASS_LAYERS)):
+    if extra := sorted(n for n in checkpoint.keys() - wanted if not n.startswith(_CLASS_LAYERS)):
         raise Depth2ActionError(f"{file} has weights that C3D does not: {some(extra)}")
     try:
-        layers = [(theirs[f"{name}.weight"], theirs[f"{name}.bias"]) for name in names]
+        layers = [(checkpoint[f"{name}.weight"], checkpoint[f"{name}.bias"]) for name in names]
         return _assemble(layers, wants_bytes=True)
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()
@@ -93,31 +93,34 @@ def _read_tensors(file: Path) -> dict[str, Tensor]:
 
 
 def inflate(vgg: Vgg16) -> C3d:
-    """From VGG-16's first eight convolutions, in their order: each is lost without the last.
+    """Build C3D from VGG-16's first eight convolutions.
 
-    From the second on, C3D is twice as wide, and gets each filter twice. One half sees the mean of
-    three frames, and the other their change. fc6 starts as a sum of neighbours, and fc7 as a copy.
+    They keep their order, because each depends on the one before. From the second on, C3D is twice
+    as wide and gets each filter twice: one half sees the mean of three frames, and the other half
+    their change. fc6 starts as a sum of neighbouring inputs, and fc7 as the identity.
     """
     first, second, *later, last = [m for m in vgg.features if isinstance(m, nn.Conv2d)][:8]
     mean, change = torch.tensor([[1 / 3] * 3, [-1.0, 0, 1]])[:, :, None, None]
 
-    def spread(conv: nn.Conv2d, over_time: Tensor, rows: slice = slice(None)) -> tuple[Tensor, ...]:
+    def inflate_conv(
+        conv: nn.Conv2d, time_kernel: Tensor, rows: slice = slice(None)
+    ) -> tuple[Tensor, ...]:
         weight, bias = conv.parameters()
-        return weight[rows, :, None] * over_time, bias[rows]
+        return weight[rows, :, None] * time_kernel, bias[rows]
 
-    def side_by_side(conv: nn.Conv2d, rows: slice = slice(None)) -> tuple[Tensor, Tensor]:
-        weight, bias = spread(conv, mean, rows)
+    def block_diagonal(conv: nn.Conv2d, rows: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        weight, bias = inflate_conv(conv, mean, rows)
         halves = [torch.cat(pair, dim=1) for pair in ((weight, 0 * weight), (0 * weight, weight))]
         return torch.cat(halves), bias.repeat(2)
 
-    still, moving = spread(second, mean), spread(second, change)
+    still, moving = inflate_conv(second, mean), inflate_conv(second, change)
     identity, zeros = torch.eye(C3d.width), torch.zeros(C3d.width)
     layers = [
-        spread(first, mean),
+        inflate_conv(first, mean),
         tuple(map(torch.cat, zip(still, moving, strict=True))),
-        *map(side_by_side, later),
-        side_by_side(last, slice(256)),
-        (identity.repeat_interleave(2, dim=1) / _DAMPING, zeros),
+        *map(block_diagonal, later),
+        block_diagonal(last, slice(256)),
+        (identity.repeat_interleave(2, dim=1) / _FC6_DIVISOR, zeros),
         (identity, zeros.clone()),
     ]
     return _assemble(layers, wants_bytes=False)

@@ -1,6 +1,6 @@
 """DINOv2 ViT-S/14 and ViT-B/14 (Oquab et al., 2023).
 
-Written out because importing transformers' version takes seconds in every worker process.
+It is implemented here because importing it from transformers takes seconds in every worker.
 """
 
 from pathlib import Path
@@ -43,18 +43,21 @@ class Dinov2(nn.Module):
         self.norm = nn.LayerNorm(width, eps=1e-6)
 
     def forward(self, images: Tensor, layers: tuple[int, ...]) -> Tensor:
-        """The normalised tokens after `layers` (from 1), joined: (images, 1 + patches, width)."""
+        """Return the normalised tokens after each of `layers`, which count from 1.
+
+        They are concatenated along the last axis, as (images, 1 + patches, width).
+        """
         patches = self.patches(images)
         grid = self.positions[:, 1:].unflatten(1, (_TRAINED_GRID, -1)).permute(0, 3, 1, 2)
         patches = patches + functional.interpolate(grid, patches.shape[2:], mode="bicubic")
         first = (self.class_token + self.positions[:, :1]).expand(len(images), -1, -1)
         tokens = torch.cat([first, patches.flatten(2).transpose(1, 2)], dim=1)
-        kept = []
+        outputs = []
         for number, block in enumerate(self.blocks[: max(layers)], start=1):
             tokens = block(tokens)
             if number in layers:
-                kept.append(self.norm(tokens))
-        return torch.cat(kept, dim=2)
+                outputs.append(self.norm(tokens))
+        return torch.cat(outputs, dim=2)
 
 
 class Dinov2Features(nn.Module):
@@ -82,24 +85,27 @@ def load_dinov2(folder: Path) -> Dinov2:
     return network.eval().requires_grad_(False)
 
 
-def _convert(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
+def _convert(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
     """Rename transformers' keys, join query, key and value, and fold the layer scales in."""
-    ours = {
-        "class_token": theirs["embeddings.cls_token"],
-        "positions": theirs["embeddings.position_embeddings"],
+    state = {
+        "class_token": checkpoint["embeddings.cls_token"],
+        "positions": checkpoint["embeddings.position_embeddings"],
     }
     for kind in ("weight", "bias"):
-        ours[f"patches.{kind}"] = theirs[f"embeddings.patch_embeddings.projection.{kind}"]
-        ours[f"norm.{kind}"] = theirs[f"layernorm.{kind}"]
+        state[f"patches.{kind}"] = checkpoint[f"embeddings.patch_embeddings.projection.{kind}"]
+        state[f"norm.{kind}"] = checkpoint[f"layernorm.{kind}"]
         for index in range(_DEPTH):
             old, new = f"encoder.layer.{index}", f"blocks.{index}"
-            ours[f"{new}.qkv.{kind}"] = torch.cat(
-                [theirs[f"{old}.attention.attention.{x}.{kind}"] for x in ("query", "key", "value")]
+            state[f"{new}.qkv.{kind}"] = torch.cat(
+                [
+                    checkpoint[f"{old}.attention.attention.{x}.{kind}"]
+                    for x in ("query", "key", "value")
+                ]
             )
             for name, source in (("norm1", "norm1"), ("norm2", "norm2"), ("fc1", "mlp.fc1")):
-                ours[f"{new}.{name}.{kind}"] = theirs[f"{old}.{source}.{kind}"]
+                state[f"{new}.{name}.{kind}"] = checkpoint[f"{old}.{source}.{kind}"]
             for name, source, n in (("out", "attention.output.dense", 1), ("fc2", "mlp.fc2", 2)):
-                scale = theirs[f"{old}.layer_scale{n}.lambda1"]
+                scale = checkpoint[f"{old}.layer_scale{n}.lambda1"]
                 scale = scale[:, None] if kind == "weight" else scale
-                ours[f"{new}.{name}.{kind}"] = scale * theirs[f"{old}.{source}.{kind}"]
-    return ours
+                state[f"{new}.{name}.{kind}"] = scale * checkpoint[f"{old}.{source}.{kind}"]
+    return state

@@ -1,4 +1,4 @@
-"""Histograms of oriented gradients, in the shape of a feature network. It has no weights."""
+"""Histograms of oriented gradients, with the interface of a feature network and no weights."""
 
 import math
 
@@ -13,13 +13,13 @@ _DIRECTIONS = 12
 
 class Hog(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """For each colour and direction, the strength of the gradient in blocks of the image."""
+        """Return the gradient magnitude in blocks of the image, for each colour and direction."""
         smooth = functional.avg_pool2d(
             functional.avg_pool2d(images, 2), 3, stride=1, padding=1, count_include_pad=False
         )
-        down, across = (part[:, :, None] for part in torch.gradient(smooth, dim=(2, 3)))
+        dy, dx = (part[:, :, None] for part in torch.gradient(smooth, dim=(2, 3)))
         angles = torch.arange(_DIRECTIONS).to(images)[:, None, None] * 2 * math.pi / _DIRECTIONS
-        strength = torch.hypot(down, across)
-        cosines = (across * angles.cos() + down * angles.sin()) / strength.clamp(min=1e-6)
-        votes = strength * cosines.clamp(min=0).square().square().square()
+        magnitude = torch.hypot(dy, dx)
+        cosines = (dx * angles.cos() + dy * angles.sin()) / magnitude.clamp(min=1e-6)
+        votes = magnitude * cosines.clamp(min=0).square().square().square()
         return blocks(votes.flatten(1, 2))

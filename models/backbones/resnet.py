@@ -22,12 +22,12 @@ class _Block(nn.Module):
             self.downsample.append(nn.Conv2d(inputs, outputs, 1, stride))
 
     def forward(self, maps: Tensor) -> Tensor:
-        change: Tensor = self.conv2(self.conv1(maps).relu_())
-        return change.add(self.downsample(maps)).relu_()
+        residual: Tensor = self.conv2(self.conv1(maps).relu_())
+        return residual.add(self.downsample(maps)).relu_()
 
 
 class Resnet18(nn.Module):
-    """Each batch normalisation is folded into the convolution before it."""
+    """ResNet-18 with each batch normalisation folded into the convolution before it."""
 
     width = _WIDTHS[-1]
 
@@ -40,7 +40,7 @@ class Resnet18(nn.Module):
         )
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean of the last map, which stands in for fc6, and that map."""
+        """Return the mean of the last feature map, which stands in for fc6, and the map itself."""
         maps = functional.max_pool2d(self.conv1(images), 3, 2, padding=1).relu_()
         for layer in self.layers:
             maps = layer(maps)
@@ -48,7 +48,7 @@ class Resnet18(nn.Module):
 
 
 class EarlyResnet18(nn.Module):
-    """Its first half, which sees outlines where the second half sees objects."""
+    """The first half of ResNet-18, which responds to outlines rather than to objects."""
 
     def __init__(self, whole: Resnet18) -> None:
         super().__init__()
@@ -66,14 +66,16 @@ def timm_names(name: str) -> tuple[str, str]:
 
 
 def load_resnet18(folder: Path) -> Resnet18:
-    network, theirs, ours = Resnet18(), load_file(folder / "model.safetensors"), {}
+    network, checkpoint, state = Resnet18(), load_file(folder / "model.safetensors"), {}
     for name, module in network.named_modules():
         if isinstance(module, nn.Conv2d):
             conv, norm = timm_names(name)
-            scale = theirs[f"{norm}.weight"] / (theirs[f"{norm}.running_var"] + 1e-5).sqrt()
-            ours[f"{name}.weight"] = theirs[f"{conv}.weight"] * scale[:, None, None, None]
-            ours[f"{name}.bias"] = theirs[f"{norm}.bias"] - scale * theirs[f"{norm}.running_mean"]
-    network.load_state_dict(ours)
+            scale = checkpoint[f"{norm}.weight"] / (checkpoint[f"{norm}.running_var"] + 1e-5).sqrt()
+            state[f"{name}.weight"] = checkpoint[f"{conv}.weight"] * scale[:, None, None, None]
+            state[f"{name}.bias"] = (
+                checkpoint[f"{norm}.bias"] - scale * checkpoint[f"{norm}.running_mean"]
+            )
+    network.load_state_dict(state)
     return network
 
 

@@ -13,20 +13,26 @@ from models.halves import widen
 from models.work import Mapper
 
 RULES: tuple[Rule, ...] = ("fc6", "conv5", "early", "late")
-_ENOUGH_HELD_OUT = 1000  # videos, to fit a few numbers: more folds would only cost time
+# This many held-out videos suffice for calibration, so more folds would only cost time.
+_CALIBRATION_VIDEOS = 1000
 
-type Descriptors = Mapping[str, np.ndarray]  # fc6 and conv5, or fisher alone, with a row a video
+# The keys are fc6 and conv5, or fisher alone. Each array has a row per video.
+type Descriptors = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """Named arrays, as stored: `SVM/DESCRIPTOR`, `SVM/bias`, `SVM/sharpness` and `late/weights`."""
+    """A stream's trained SVMs, as the named arrays that are stored.
+
+    The names are `SVM/DESCRIPTOR`, `SVM/bias`, `SVM/sharpness` (the inverse temperature) and
+    `late/weights`.
+    """
 
     arrays: Mapping[str, np.ndarray]
 
     def probabilities(self, descriptors: Descriptors, rule: Rule) -> np.ndarray:
-        """(videos, classes)."""
-        rule = self._serving(rule)
+        """Return the probabilities as (videos, classes)."""
+        rule = self._effective_rule(rule)
         if rule == "late":
             parts = [
                 self.probabilities(descriptors, "fc6"),
@@ -41,18 +47,22 @@ class Classifier:
         return softmax(self.arrays[f"{rule}/sharpness"] * scores)
 
     def needed_by(self, rule: Rule) -> dict[str, np.ndarray]:
-        rule = self._serving(rule)
+        rule = self._effective_rule(rule)
         parts = ("late", "fc6", "conv5") if rule == "late" else (rule,)
         return {name: array for name, array in self.arrays.items() if name.startswith(parts)}
 
-    def _serving(self, rule: Rule) -> Rule:
-        """A lone descriptor has one SVM, which serves under every rule."""
+    def _effective_rule(self, rule: Rule) -> Rule:
+        """Return the rule whose SVM to use. A single descriptor has one SVM for all rules."""
         return rule if any(name.startswith(rule) for name in self.arrays) else "early"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`labels` count from 0 with no gaps. `folds` serve calibration, by the `unseen` videos."""
+    """The labels, folds and options with which to train an SVM.
+
+    `labels` count from 0 with no gaps. `folds` are for calibration, which uses only the `unseen`
+    videos.
+    """
 
     labels: np.ndarray
     folds: np.ndarray
@@ -62,26 +72,30 @@ class Problem:
 
     @cached_property
     def scored(self) -> np.ndarray:
-        """Which videos get an out-of-fold score: those whose class the other folds have."""
+        """A mask of the videos that get an out-of-fold score. Their class is in other folds."""
         scored = np.zeros(len(self.labels), bool)
         for fold in np.unique(self.folds):
             seen = np.unique(self.labels[self.folds != fold])
-            if len(seen) > 1 and scored.sum() < _ENOUGH_HELD_OUT:
+            if len(seen) > 1 and scored.sum() < _CALIBRATION_VIDEOS:
                 scored |= (self.folds == fold) & np.isin(self.labels, seen) & self.unseen
         return scored
 
     def fit(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The coefficients, the sharpness, and the `scored` videos' out-of-fold probabilities."""
+        """Return the coefficients, the inverse temperature and the out-of-fold probabilities.
+
+        Only the `scored` videos have such probabilities.
+        """
         labels, folds = self.labels, self.folds
-        scores = np.full((len(labels), labels.max() + 1), -1.0)  # as from an SVM with no positives
+        # An SVM with no positive samples would score -1.
+        scores = np.full((len(labels), labels.max() + 1), -1.0)
         for fold in np.unique(folds[self.scored]):
-            held, kept = folds == fold, folds != fold
-            seen = np.unique(labels[kept])
-            coefficients = self._solve(gram[np.ix_(kept, kept)], labels[kept])
-            scores[np.ix_(held, seen)] = (gram[np.ix_(held, kept)] + 1) @ coefficients[:, seen]
-        sharpness = fit_inverse_temperature(scores[self.scored], labels[self.scored])
-        probabilities = softmax(sharpness * scores[self.scored])
-        return self._solve(gram, labels), np.array(sharpness), probabilities
+            test, train = folds == fold, folds != fold
+            seen = np.unique(labels[train])
+            coefficients = self._solve(gram[np.ix_(train, train)], labels[train])
+            scores[np.ix_(test, seen)] = (gram[np.ix_(test, train)] + 1) @ coefficients[:, seen]
+        inverse_temperature = fit_inverse_temperature(scores[self.scored], labels[self.scored])
+        probabilities = softmax(inverse_temperature * scores[self.scored])
+        return self._solve(gram, labels), np.array(inverse_temperature), probabilities
 
     def _solve(self, gram: np.ndarray, labels: np.ndarray) -> np.ndarray:
         classes, c = int(self.labels.max()) + 1, self.options.c
@@ -93,7 +107,7 @@ class Problem:
 def train_classifier(
     descriptors: Descriptors, problem: Problem
 ) -> tuple[Classifier, dict[str, np.ndarray]]:
-    """And by rule, the out-of-fold probabilities."""
+    """Train an SVM for each fusion rule. Return them with their out-of-fold probabilities."""
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
     svms = {name: [name] for name in descriptors if len(grams) > 1} | {"early": list(grams)}
     arrays: dict[str, np.ndarray] = {}

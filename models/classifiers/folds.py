@@ -8,27 +8,27 @@ from random import Random
 def assign_folds(
     labels: Sequence[Hashable], groups: Sequence[Hashable], folds: int, seed: int
 ) -> list[int]:
-    """Each sample's fold. There are fewer than `folds` if no class has that many groups.
+    """Return each sample's fold. There are fewer than `folds` if no class has that many groups.
 
-    Groups are dealt out largest first, each to the fold that holds the least of its classes.
+    Groups are assigned largest first, each to the fold with the fewest samples of its classes.
     """
     contents: dict[Hashable, Counter[Hashable]] = defaultdict(Counter)
     for label, group in zip(labels, groups, strict=True):
         contents[group][label] += 1
     groups_of_class = Counter(label for counts in contents.values() for label in counts)
-    held: list[Counter[Hashable]] = [
+    fold_counts: list[Counter[Hashable]] = [
         Counter() for _ in range(min(folds, max(groups_of_class.values())))
     ]
-    sizes = [0] * len(held)
+    sizes = [0] * len(fold_counts)
 
     order = list(contents)
     Random(seed).shuffle(order)
     fold_of = {}
     for group in sorted(order, key=lambda group: -contents[group].total()):
         counts = contents[group]
-        overlaps = [sum(fold[label] * n for label, n in counts.items()) for fold in held]
-        *_, chosen = min(zip(overlaps, sizes, range(len(held)), strict=True))
-        held[chosen].update(counts)
+        overlaps = [sum(fold[label] * n for label, n in counts.items()) for fold in fold_counts]
+        *_, chosen = min(zip(overlaps, sizes, range(len(fold_counts)), strict=True))
+        fold_counts[chosen].update(counts)
         sizes[chosen] += counts.total()
         fold_of[group] = chosen
     return [fold_of[group] for group in groups]

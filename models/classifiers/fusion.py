@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-_UNCALIBRATED = 2.0
+_DEFAULT_INVERSE_TEMPERATURE = 2.0
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -14,7 +14,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
-    """Cross-entropy of the scores' softmax.
+    """Return the cross-entropy of the scores' softmax.
 
     As in Platt scaling, the targets fall just short of certain, so that a few videos that are all
     right do not give infinite confidence.
@@ -28,23 +28,23 @@ def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The factor on the scores whose softmax best predicts `labels`."""
+    """Return the factor on the scores whose softmax best predicts `labels`."""
     from scipy.optimize import minimize_scalar
 
     if not len(labels):
-        return _UNCALIBRATED
+        return _DEFAULT_INVERSE_TEMPERATURE
     best = minimize_scalar(lambda x: _loss(np.exp(x) * scores, labels), bounds=(-3, 6))
     return float(np.exp(best.x))
 
 
 def fit_stream_weights(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """The weights under which `fuse_streams` best predicts `labels`.
+    """Return the weights under which `fuse_streams` best predicts `labels`.
 
     A weak prior keeps them near equal when there are few videos to go by.
     """
     from scipy.optimize import minimize
 
-    count, scores = len(probabilities), _scores(probabilities)
+    count, scores = len(probabilities), _log_probabilities(probabilities)
     if count == 1 or not len(labels):
         return np.full(count, 1 / count)
 
@@ -55,16 +55,16 @@ def fit_stream_weights(probabilities: Sequence[np.ndarray], labels: np.ndarray) 
 
 
 def fuse_streams(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """The softmax of the weighted sum of the streams' calibrated scores."""
-    return softmax(mix(_scores(probabilities), weights))
+    """Return the softmax of the weighted sum of the streams' calibrated scores."""
+    return softmax(mix(_log_probabilities(probabilities), weights))
 
 
-def _scores(probabilities: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _log_probabilities(probabilities: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.log(np.maximum(each, 1e-30, dtype=np.float64)) for each in probabilities]
 
 
 def fit_mixture(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """The weights, in tenths, under which the mean gives `labels` the highest likelihood."""
+    """Return the mixture weights, in tenths, that give `labels` the highest likelihood."""
     count = len(probabilities)
     if not len(labels):
         return np.full(count, 1 / count)
@@ -79,15 +79,21 @@ def mix(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 
 def consensus(
-    probabilities: Sequence[np.ndarray], classes: Sequence[Sequence[str]], over: Sequence[str]
+    probabilities: Sequence[np.ndarray],
+    classes: Sequence[Sequence[str]],
+    all_classes: Sequence[str],
 ) -> np.ndarray:
-    """The mean of several models' single rows, each over its own `classes`."""
-    rows = [spread(row, known, over) for row, known in zip(probabilities, classes, strict=True)]
+    """Average one row of probabilities from each model. Each model has its own `classes`."""
+    rows = [
+        spread(row, known, all_classes) for row, known in zip(probabilities, classes, strict=True)
+    ]
     return np.asarray(np.mean(rows, axis=0)[0])
 
 
-def spread(probabilities: np.ndarray, classes: Sequence[str], over: Sequence[str]) -> np.ndarray:
-    """Widen probabilities of `classes` to the classes `over`. One never trained on gets 0."""
-    wide = np.zeros((len(probabilities), len(over)))
-    wide[:, [over.index(name) for name in classes]] = probabilities
+def spread(
+    probabilities: np.ndarray, classes: Sequence[str], all_classes: Sequence[str]
+) -> np.ndarray:
+    """Expand probabilities of `classes` to `all_classes`. An untrained class gets 0."""
+    wide = np.zeros((len(probabilities), len(all_classes)))
+    wide[:, [all_classes.index(name) for name in classes]] = probabilities
     return wide

@@ -1,4 +1,4 @@
-"""How right a recogniser or a depth estimator is."""
+"""Accuracy metrics for action recognition and depth estimation."""
 
 import math
 from collections.abc import Sequence
@@ -7,19 +7,19 @@ import numpy as np
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Counts, with a row for each true class."""
+    """Return the counts, with a row for each true class."""
     counts = np.bincount(truth * classes + predicted, minlength=classes**2)
     return counts.reshape(classes, classes)
 
 
 def mean_class_accuracy(confusion: np.ndarray) -> float:
-    """The mean over the classes that have a test video."""
+    """Return the mean accuracy over the classes that have a test video."""
     totals = confusion.sum(axis=1)
     return float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
 
 
 def wilson_interval(accuracy: float, videos: int) -> tuple[float, float]:
-    """The 95% interval of an accuracy measured on so many independent videos."""
+    """Return the 95% interval of an accuracy that was measured on this many independent videos."""
     spread = 1.959964**2 / videos
     middle = (accuracy + spread / 2) / (1 + spread)
     half = math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4)) / (1 + spread)
@@ -29,9 +29,9 @@ def wilson_interval(accuracy: float, videos: int) -> tuple[float, float]:
 def paired_interval(
     gains: Sequence[np.ndarray], groups: Sequence[np.ndarray]
 ) -> tuple[float, float]:
-    """The 95% interval of the mean over splits of their videos' mean gain, by the bootstrap.
+    """Return the 95% bootstrap interval of the gain, averaged over videos and then over splits.
 
-    It draws whole groups, numbered from 0, and a group that two splits test is drawn for both.
+    It resamples whole groups, numbered from 0. A group that two splits test is drawn for both.
     """
     count = 1 + max(each.max() for each in groups)
     sums = np.array([np.bincount(g, gain, count) for g, gain in zip(groups, gains, strict=True)])
@@ -44,7 +44,7 @@ def paired_interval(
 
 
 def depth_errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """One image's errors over its known pixels, with no rescaling to the truth."""
+    """Return one image's errors over its known pixels, with no rescaling to the truth."""
     predicted, truth = predicted[truth > 0], truth[truth > 0]
     return {
         "abs_rel": float(np.mean(np.abs(predicted - truth) / truth)),

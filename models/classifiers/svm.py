@@ -1,10 +1,10 @@
-"""One-against-rest linear SVMs, solved by LIBLINEAR in the span of the training videos.
+"""One-vs-rest linear SVMs, solved by LIBLINEAR in the span of the training videos.
 
 An SVM sees its samples only through their inner products. The rows of the Gram matrix's Cholesky
 factor have the same inner products as the descriptors, and far fewer entries.
 
-Only samples inside the margin decide it, and they are a small share. So LIBLINEAR gets those that a
-quick guess puts there, and again with any that the guess missed: the answer is that of all samples.
+Only the few samples inside the margin decide the solution. So LIBLINEAR gets those that a quick
+estimate puts there, and runs again with any that it missed. The result is that for all samples.
 """
 
 from collections.abc import Iterator
@@ -15,19 +15,22 @@ import numpy as np
 from models.halves import widen
 from models.work import Mapper
 
-_JITTER = 1e-4  # duplicate videos make the Gram matrix singular, and rounding a little worse
-_TOLERANCE = 0.01  # on a margin
+_JITTER = 1e-4  # Duplicate videos make the Gram matrix singular, and rounding makes it worse.
+_TOLERANCE = 0.01  # The tolerance applies to margins.
 _SCREENING_STEPS = 20
-_LEEWAY = 0.02
-_BLOCK = 2048
+_SCREENING_TOLERANCE = 0.02
+_BLOCK_COLUMNS = 2048
 
 
 def _blocks(descriptors: np.ndarray) -> Iterator[np.ndarray]:
-    return (widen(descriptors[:, i : i + _BLOCK]) for i in range(0, descriptors.shape[1], _BLOCK))
+    return (
+        widen(descriptors[:, i : i + _BLOCK_COLUMNS])
+        for i in range(0, descriptors.shape[1], _BLOCK_COLUMNS)
+    )
 
 
 def gram_matrix(descriptors: np.ndarray) -> np.ndarray:
-    """All inner products between rows, in float32."""
+    """Return all inner products between rows, in float32."""
     from scipy.linalg.blas import ssyrk
 
     half = np.zeros((len(descriptors),) * 2, np.float32, order="F")
@@ -40,38 +43,38 @@ def gram_matrix(descriptors: np.ndarray) -> np.ndarray:
 def solve_svm(
     gram: np.ndarray, labels: np.ndarray, classes: int, c: float, map_classes: Mapper = map
 ) -> np.ndarray:
-    """(samples, classes) coefficients: a video x scores (x . samples + 1) @ coefficients.
+    """Return (samples, classes) coefficients. A video x scores (x . samples + 1) @ coefficients.
 
     This is LIBLINEAR's default problem (squared hinge loss), with a bias feature of 1.
     """
     seen = np.unique(labels)
     signs = np.where(labels == seen[:, None], np.float32(1), np.float32(-1))
-    likely = _guess_margins(gram, signs, c) < 1 + _LEEWAY
-    solve_one = partial(_against_rest, gram, signs, likely, c)
+    likely = _guess_margins(gram, signs, c) < 1 + _SCREENING_TOLERANCE
+    solve_one = partial(_solve_one_vs_rest, gram, signs, likely, c)
     solved = np.zeros((len(gram), classes))
     solved[:, seen] = np.stack(list(map_classes(solve_one, range(len(seen)))), axis=1)
     return solved
 
 
-def _against_rest(
+def _solve_one_vs_rest(
     gram: np.ndarray, signs: np.ndarray, likely: np.ndarray, c: float, row: int
 ) -> np.ndarray:
-    """Solve the SVM of one row of `signs`, starting from the samples `likely` to be its support."""
-    chosen, wanted = np.zeros(len(gram), bool), np.array(likely[row])
-    wanted[[signs[row].argmin(), signs[row].argmax()]] = True
-    while wanted.any():
-        chosen |= wanted
-        products = gram[chosen]
-        found = _liblinear(products[:, chosen], signs[row, chosen], c)
-        margins = signs[row] * (found.astype(np.float32) @ products + found.sum())
-        wanted = ~chosen & (margins < 1 - _TOLERANCE)
+    """Solve the SVM of one row of `signs`, starting from its `likely` support vectors."""
+    active, to_add = np.zeros(len(gram), bool), np.array(likely[row])
+    to_add[[signs[row].argmin(), signs[row].argmax()]] = True
+    while to_add.any():
+        active |= to_add
+        products = gram[active]
+        solution = _liblinear(products[:, active], signs[row, active], c)
+        margins = signs[row] * (solution.astype(np.float32) @ products + solution.sum())
+        to_add = ~active & (margins < 1 - _TOLERANCE)
     coefficients = np.zeros(len(gram))
-    coefficients[chosen] = found
+    coefficients[active] = solution
     return coefficients
 
 
 def solve_least_squares(gram: np.ndarray, labels: np.ndarray, classes: int, c: float) -> np.ndarray:
-    """As `solve_svm`, for the SVM in which a score beyond the margin is an error too."""
+    """Solve as `solve_svm` does, but count a score beyond the margin as an error too."""
     from scipy import linalg
 
     system = np.add(gram, 1, dtype=np.float64)
@@ -81,14 +84,15 @@ def solve_least_squares(gram: np.ndarray, labels: np.ndarray, classes: int, c: f
 
 
 def _guess_margins(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
-    """Roughly each sample's margin in each class's SVM, by a few steps of ADMM on all the duals."""
+    """Estimate each sample's margin in each class's SVM, by a few ADMM steps on all the duals."""
     from scipy import linalg
 
     penalty = float(8 * (gram.diagonal().mean() - gram.mean())) + 0.1
     system = gram + np.float32(1)
     system[np.diag_indices(len(gram))] += 1 / (2 * c) + penalty
     inverse = linalg.inv(system.T, overwrite_a=True, check_finite=False, assume_a="pos")
-    state = np.zeros_like(signs)  # the dual variable where positive, and else the slack
+    # This is the dual variable where positive, and the slack elsewhere.
+    state = np.zeros_like(signs)
     for _ in range(_SCREENING_STEPS):
         duals = signs * ((signs * (1 + penalty * np.abs(state))) @ inverse)
         state += 1.7 * (duals - state.clip(min=0))
@@ -107,7 +111,7 @@ def _liblinear(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
     columns = np.broadcast_to(np.arange(size, dtype=np.int32), lower.shape)[lower]
     rows = sparse.csr_matrix((factor[lower], columns, np.arange(size + 1).cumsum()), lower.shape)
 
-    liblinear.liblinear.srand(1)  # it visits samples in the order of C's global generator
+    liblinear.liblinear.srand(1)  # LIBLINEAR orders the samples by C's global random generator.
     options = f"-s 1 -c {c!r} -e {_TOLERANCE} -q"
     model = liblinearutil.train(signs.astype(np.float64), rows, options)
     weights = np.ctypeslib.as_array(model.w, (size,)) * model.get_labels()[0]

@@ -10,15 +10,15 @@ from models.backbones.dinov2 import PATCH, load_dinov2
 from models.depth.head import Head, Seen, conv, masked_mean
 
 LAYERS = (3, 6, 9, 12)
-WIDTH = 384  # of each
+WIDTH = 384  # This is the token width of each layer.
 
 
-def _double(maps: Tensor) -> Tensor:
+def _upsample(maps: Tensor) -> Tensor:
     return functional.interpolate(maps, scale_factor=2, mode="bilinear")
 
 
 class BuiltinHead(Head):
-    """Tokens say what lies where. The image only sharpens the edges, at 8 pixels a patch."""
+    """Predicts depth from the tokens. The image only sharpens the edges, at 8 pixels per patch."""
 
     multiple = PATCH
     output_scale = 8 / PATCH
@@ -44,10 +44,10 @@ class BuiltinHead(Head):
     def look(self, backbone: nn.Module, images: Tensor) -> Seen:
         return (backbone(images, LAYERS),)
 
-    def forward(self, seen: Seen, images: Tensor) -> Tensor:
-        (tokens,) = seen
+    def forward(self, features: Seen, images: Tensor) -> Tensor:
+        (tokens,) = features
         rows, columns = (side // PATCH for side in images.shape[2:])
-        tokens = tokens * self.drop(torch.ones_like(tokens[:, :1]).mT).mT  # whole channels
+        tokens = tokens * self.drop(torch.ones_like(tokens[:, :1]).mT).mT  # Drop whole channels.
         scene = self.scene(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1))
         maps = self.patch(tokens)[:, 1:] + scene[:, None]
         maps = maps.unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
@@ -59,18 +59,18 @@ class BuiltinHead(Head):
         guide = functional.pixel_unshuffle(guide, 2).contiguous(memory_format=torch.channels_last)
         edges = self.edges(guide)
         detail = self.middle(torch.cat([self.split(maps), self.wide_edges(edges)], dim=1))
-        detail = self.fine(torch.cat([_double(detail), edges], dim=1))
+        detail = self.fine(torch.cat([_upsample(detail), edges], dim=1))
         coarse = functional.interpolate(self.coarse(maps), scale_factor=8, mode="bilinear")
         return (1 + 0.25 * (coarse + functional.pixel_shuffle(detail, 2)))[:, 0]
 
-    def loss(self, seen: Seen, images: Tensor, truth: Tensor) -> Tensor:
-        return depth_loss(self(seen, images), truth)
+    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+        return depth_loss(self(features, images), truth)
 
 
 def depth_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """The absolute error of log depth, plus that of its gradients at three scales.
+    """Return the absolute error of log depth, plus that of its gradients at three scales.
 
-    Outlines count extra: they are few pixels, and they are what shows a pose.
+    Depth edges get extra weight, because they cover few pixels but show the pose.
     """
     known = (truth > 0).float()
     target = truth.clamp(min=1e-3).log()

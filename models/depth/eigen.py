@@ -10,7 +10,7 @@ from torch.nn import functional
 from configs.settings import DepthTraining
 from models.depth.head import Head, Seen, conv, masked_mean
 
-_COARSE = (10, 14)
+_COARSE_SHAPE = (10, 14)
 
 
 def _refinement(inputs: int, width: int) -> nn.Sequential:
@@ -19,12 +19,16 @@ def _refinement(inputs: int, width: int) -> nn.Sequential:
     )
 
 
-def _beside(maps: Tensor, like: Tensor) -> Tensor:
+def _resize_like(maps: Tensor, like: Tensor) -> Tensor:
     return functional.interpolate(maps, like.shape[2:], mode="bilinear")
 
 
 class EigenHead(Head):
-    """The convolutions' map also passes the full layers by, as a few hundred images need."""
+    """Predicts log depth at three scales, from coarse to fine.
+
+    A skip connection carries VGG's feature map around the fully connected layers, which is needed
+    to learn from only a few hundred images.
+    """
 
     multiple = 32
     output_scale = 1 / 2
@@ -40,8 +44,8 @@ class EigenHead(Head):
             nn.Linear(64 * 5 * 7, 192),
             nn.ReLU(),
             nn.Dropout(0.3),
-            nn.Linear(192, 16 * _COARSE[0] * _COARSE[1]),
-            nn.Unflatten(1, (16, *_COARSE)),
+            nn.Linear(192, 16 * _COARSE_SHAPE[0] * _COARSE_SHAPE[1]),
+            nn.Unflatten(1, (16, *_COARSE_SHAPE)),
         )
         self.first = nn.Sequential(conv(64 + 16, 64), conv(64, width))
         self.coarse = nn.Conv2d(width, 1, 1)
@@ -58,23 +62,26 @@ class EigenHead(Head):
     def shaped_like(cls, state: Mapping[str, Tensor]) -> Self:
         return cls(state["coarse.weight"].shape[1])
 
-    def forward(self, seen: Seen, images: Tensor) -> Tensor:
-        local = self.reduce(seen[0])
-        first = self.first(torch.cat([local, _beside(self.full(local), local)], dim=1))
+    def forward(self, features: Seen, images: Tensor) -> Tensor:
+        local = self.reduce(features[0])
+        first = self.first(torch.cat([local, _resize_like(self.full(local), local)], dim=1))
         edges = self.second_image(images)
-        second = self.second(torch.cat([_beside(first, edges), edges], dim=1))
-        second = second + _beside(self.coarse(first), edges)
+        second = self.second(torch.cat([_resize_like(first, edges), edges], dim=1))
+        second = second + _resize_like(self.coarse(first), edges)
         edges = self.third_image(images)
-        second = _beside(second, edges)
+        second = _resize_like(second, edges)
         third: Tensor = second + self.third(torch.cat([second, edges], dim=1))
         return 1 + 0.25 * third[:, 0]
 
-    def loss(self, seen: Seen, images: Tensor, truth: Tensor) -> Tensor:
-        return scale_invariant_loss(self(seen, images), truth)
+    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+        return scale_invariant_loss(self(features, images), truth)
 
 
 def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """The squared error of log depth, less half its squared mean, plus its squared gradients."""
+    """Return the mean squared error of log depth, with a scale term and a gradient term.
+
+    Half the square of the mean error is subtracted, and the error's squared gradients are added.
+    """
     known = (truth > 0).float()
     error = (log_depth - truth.clamp(min=1e-3).log()) * known
     means = error.sum(dim=(1, 2), keepdim=True) / known.sum(dim=(1, 2), keepdim=True).clamp(min=1)

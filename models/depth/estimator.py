@@ -1,4 +1,4 @@
-"""What every depth estimator is: RGB frames in, finite and positive depth out, larger = farther."""
+"""The depth estimator interface: RGB frames in, finite positive depth out (larger is farther)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from models.images import IMAGENET_MEAN, IMAGENET_STD, fit_short_side
 
-_RANGE = (1e-3, 6e4)  # what float16 holds at full precision
+_RANGE = (1e-3, 6e4)  # float16 holds this range at full precision.
 _NEAR_QUANTILE = 0.98
 
 
@@ -29,7 +29,10 @@ class Estimator:
         return "relative" if self.relative else "metres"
 
     def estimate(self, frames: Tensor, *, size: int, map_size: int) -> Tensor:
-        """From uint8 (frames, height, width, RGB), through an input whose short side is `size`."""
+        """Return the depth of uint8 (frames, height, width, RGB).
+
+        `size` is the short side of the network's input, and `map_size` that of the result.
+        """
         shape = frames.shape[1:3]
         input_shape = fit_short_side((1, 1) if self.square else shape, size, self.multiple)
         output = self.network(prepare(frames, input_shape, self.mean, self.std))
@@ -44,7 +47,7 @@ class Estimator:
 
 
 def bounded_depth(inverse: Tensor) -> Tensor:
-    """Inverse depth of unknown scale, 0 for the sky, to a depth of about 1 near and 10 far."""
+    """Turn inverse depth of unknown scale (0 for sky) into depth from about 1 (near) to 10."""
     inverse = inverse.clamp(min=0)
     near = inverse.flatten(1).quantile(_NEAR_QUANTILE, dim=1)
     near = torch.maximum(near, inverse.amax(dim=(1, 2)) / 100).clamp(min=1e-30)
@@ -59,7 +62,7 @@ def prepare(
 ) -> Tensor:
     """Turn uint8 (frames, height, width, RGB) into normalised (frames, RGB, *shape)."""
     images = frames.permute(0, 3, 1, 2)
-    if images.is_cuda:  # only the CPU resizes bytes, and it does so several times faster
+    if images.is_cuda:  # Only the CPU can resize uint8, which is several times faster there.
         images = images.float()
     images = functional.interpolate(images, shape, mode="bicubic", antialias=True)
     center, spread = 255 * torch.tensor([mean, std], device=images.device)[..., None, None]

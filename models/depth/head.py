@@ -15,10 +15,13 @@ type Seen = tuple[Tensor, ...]
 
 
 class Head(nn.Module):
-    """`forward` takes what `look` saw and the images, and gives (images, rows, columns)."""
+    """A trainable depth head.
 
-    multiple: ClassVar[int]  # of the images' sides
-    output_scale: ClassVar[float]  # rows of the output, for each row of the image
+    `forward` takes the features from `look` and the images, and returns (images, rows, columns).
+    """
+
+    multiple: ClassVar[int]  # The images' sides must be multiples of this.
+    output_scale: ClassVar[float]  # This is the number of output rows per image row.
 
     @staticmethod
     def load_backbone(folder: Path) -> nn.Module:
@@ -33,32 +36,32 @@ class Head(nn.Module):
         return cls()
 
     def look(self, backbone: nn.Module, images: Tensor) -> Seen:
-        """The part that nothing learned changes, which training therefore does once a view."""
+        """Return the frozen features, which training computes only once for each view."""
         return (backbone(images),)
 
-    def loss(self, seen: Seen, images: Tensor, truth: Tensor) -> Tensor:
-        """`truth` is in metres at the output's size, with 0 where it is unknown."""
+    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+        """Return the loss. `truth` is in metres at the output's size, with 0 where unknown."""
         raise NotImplementedError
 
     def on(self, backbone: nn.Module) -> Estimator:
-        return Estimator(_Joined(backbone, self).eval(), multiple=self.multiple)
+        return Estimator(_BackboneWithHead(backbone, self).eval(), multiple=self.multiple)
 
 
-class _Joined(nn.Module):
+class _BackboneWithHead(nn.Module):
     def __init__(self, backbone: nn.Module, head: Head) -> None:
         super().__init__()
         self.backbone = backbone
         self.head = head
 
     def forward(self, images: Tensor) -> Tensor:
-        seen = self.head.look(self.backbone, images)
+        features = self.head.look(self.backbone, images)
         with torch.autocast(images.device.type, enabled=False):
-            log_depth: Tensor = self.head(widened(seen), images)
+            log_depth: Tensor = self.head(widened(features), images)
             return log_depth.exp()
 
 
-def widened(seen: Seen) -> Seen:
-    return tuple(each.float() if each.is_floating_point() else each for each in seen)
+def widened(features: Seen) -> Seen:
+    return tuple(each.float() if each.is_floating_point() else each for each in features)
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -29,18 +29,18 @@ class _Network(nn.Module):
 
 
 def _in_fp32(forward: Callable[..., Any]) -> Callable[..., Any]:
-    """Motion maps sum differences that are smaller than a step of bf16."""
+    """Make `forward` run in fp32, as motion maps sum differences smaller than a step of bf16."""
 
     def widen(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [widen(item) for item in value]
         return value.float() if isinstance(value, Tensor) else value
 
-    def exact(*args: Any, **kwargs: Any) -> Any:
+    def forward_fp32(*args: Any, **kwargs: Any) -> Any:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             return forward(*widen(args), **{name: widen(v) for name, v in kwargs.items()})
 
-    return exact
+    return forward_fp32
 
 
 def load_pretrained(folder: Path) -> Estimator:
@@ -65,12 +65,12 @@ def load_pretrained(folder: Path) -> Estimator:
     config, file = model.config, folder / "preprocessor_config.json"
     processor = json.loads(file.read_bytes()) if file.exists() else {}
     metric = getattr(config, "depth_estimation_type", None) == "metric"
-    plain = config.model_type == "glpn"  # it takes pixels from 0 to 1
+    is_unnormalized = config.model_type == "glpn"  # GLPN takes pixels from 0 to 1.
     return Estimator(
         _Network(model).eval(),
         multiple=14 if config.model_type == "depth_anything" else 32,
         relative=not (metric or config.model_type in _ALWAYS_METRIC),
         square=config.model_type == "dpt",
-        mean=processor.get("image_mean", (0, 0, 0) if plain else IMAGENET_MEAN),
-        std=processor.get("image_std", (1, 1, 1) if plain else IMAGENET_STD),
+        mean=processor.get("image_mean", (0, 0, 0) if is_unnormalized else IMAGENET_MEAN),
+        std=processor.get("image_std", (1, 1, 1) if is_unnormalized else IMAGENET_STD),
     )

@@ -23,7 +23,8 @@ from models.rows import Arrays
 from models.runtime import Runtime
 from models.tensors import optimizer_arrays, restore_optimizer, to_arrays, to_tensors
 
-type Pair = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and depth in metres with 0 where unknown
+# A pair holds uint8 RGB, and depth in metres with 0 where it is unknown.
+type Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ class View:
 
 
 def augment(pair: Pair, shape: tuple[int, int], rng: np.random.Generator) -> Pair:
-    """A random crop, mirrored half the time. Zooming in brings the scene nearer by as much."""
-    kept = rng.uniform(0.8, 0.96) if rng.random() < 0.6 else 1.0
-    top, left = rng.uniform(0.2, 0.8, 2) * (1 - kept)
+    """Return a random crop, mirrored half the time. Zooming in scales the depth down to match."""
+    crop_fraction = rng.uniform(0.8, 0.96) if rng.random() < 0.6 else 1.0
+    top, left = rng.uniform(0.2, 0.8, 2) * (1 - crop_fraction)
     step = rng.choice([-1, 1])
 
     def crop(image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
-        scale = kept * width / shape[1], kept * height / shape[0]
+        scale = crop_fraction * width / shape[1], crop_fraction * height / shape[0]
         origin = left * width + scale[0] / 2 - 0.5, top * height + scale[1] / 2 - 0.5
         source = np.array([[scale[0], 0, origin[0]], [0, scale[1], origin[1]]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -50,7 +51,7 @@ def augment(pair: Pair, shape: tuple[int, int], rng: np.random.Generator) -> Pai
 
     rgb, depth = pair
     known = crop((depth > 0).astype(np.float32)) > 0.999
-    return crop(rgb), (crop(depth) * known * kept).astype(np.float32)
+    return crop(rgb), (crop(depth) * known * crop_fraction).astype(np.float32)
 
 
 def degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -73,7 +74,7 @@ def make_views(
     seed: int,
     runtime: Runtime,
 ) -> Iterator[View]:
-    """`settings.views` views of each pair, resized to `shape`."""
+    """Yield `settings.views` augmented views of each pair, resized to `shape`."""
 
     @torch.no_grad()
     def make(index: int) -> View:
@@ -83,16 +84,16 @@ def make_views(
             for _ in range(rng.choice([1, 1, 2, 3])):
                 rgb, depth = paste_person(rgb, depth, people, rng)
         image = prepare(torch.from_numpy(degrade(rgb, rng))[None], shape)
-        seen = [each[0].cpu() for each in look(image.to(runtime.device))]
-        kept = tuple(each.half() if each.is_floating_point() else each for each in seen)
-        return View(kept, image[0].half(), torch.from_numpy(depth))
+        features = [each[0].cpu() for each in look(image.to(runtime.device))]
+        stored = tuple(each.half() if each.is_floating_point() else each for each in features)
+        return View(stored, image[0].half(), torch.from_numpy(depth))
 
     with runtime.pool() as pool:
         yield from pool.map(make, range(settings.views * len(pairs)))
 
 
 def _channels_last(maps: Tensor) -> Tensor:
-    """Convolutions with few channels run twice as fast so."""
+    """Return `maps` as channels-last, in which narrow convolutions run twice as fast."""
     return maps.contiguous(memory_format=torch.channels_last) if maps.ndim == 4 else maps
 
 
@@ -124,10 +125,10 @@ class HeadTrainer:
         views = [self.views[index] for index in self.batches[self.done]]
         columns = zip(*((view.image, view.depth, *view.seen) for view in views), strict=True)
         stacks = tuple(_channels_last(torch.stack(each).to(self.device)) for each in columns)
-        images, depth, *seen = widened(stacks)
+        images, depth, *features = widened(stacks)
         size = [round(side * self.head.output_scale) for side in depth.shape[1:]]
         truth = functional.interpolate(depth[:, None], size, mode="nearest-exact")[:, 0]
-        loss = self.head.loss(tuple(seen), images, truth)
+        loss = self.head.loss(tuple(features), images, truth)
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
         self.optimizer.step()

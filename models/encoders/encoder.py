@@ -1,4 +1,4 @@
-"""What every encoder is: it turns a video's features into descriptors of a fixed length."""
+"""The encoder interface. An encoder turns a video's features into fixed-length descriptors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ type FeatureKind = Literal["activations", "aligned", "tracks"]
 class Encoder(ABC):
     """A subclass says which features it `takes`, and defines `transform`.
 
-    That is all for one that learns nothing. For one that does, see `LearnedEncoder`.
+    An encoder that has to be fitted derives from `LearnedEncoder` instead.
     """
 
     takes: ClassVar[tuple[FeatureKind, ...]]
@@ -42,7 +42,7 @@ class Encoder(ABC):
 
     @property
     def arrays(self) -> Arrays:
-        """What it learned, as it is stored."""
+        """The learned parameters, as they are stored."""
         return {}
 
     @classmethod
@@ -51,7 +51,7 @@ class Encoder(ABC):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of what it learned, which can differ between machines under one key."""
+        """A hash of the learned parameters, which can differ between machines under one key."""
         return "none"
 
 

@@ -1,4 +1,8 @@
-"""Fisher vectors (Perronnin et al., 2010): PCA to half, diagonal Gaussians, signed root, L2."""
+"""Fisher vectors (Perronnin et al., 2010).
+
+The steps are PCA to half the width, a diagonal Gaussian mixture, a signed square root and L2
+normalisation.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -16,19 +20,19 @@ from models.rows import Arrays, Output
 from models.work import Mapper
 
 TRACK_DATASETS = ("shape", "hog", "hof", "mbhx", "mbhy", "points", "ends")
-_TRACK_WIDTH = 426  # The five descriptors of a track, together.
+_TRACK_WIDTH = 426  # This is the total width of a track's five descriptors.
 _EM_STEPS = 12
-_LEAST_VARIANCE = 0.01  # of whitened points
-_PLACE = 3  # a track's column, row and time
+_MIN_VARIANCE = 0.01  # This floor applies to whitened points.
+_PLACE_DIMS = 3  # A track's place is its column, row and time.
 
 
 def with_places(tracks: Mapping[str, np.ndarray]) -> Arrays:
-    """Each descriptor, followed by where and when its track lies among the video's others."""
+    """Return each descriptor with its track's place appended, relative to the other tracks."""
     places = np.column_stack([widen(tracks["points"]).mean(axis=1), tracks["ends"]])
     if len(places):
         places -= places.mean(axis=0)
-        across, down, in_time = places.var(axis=0)
-        places /= 1 + np.sqrt([(across + down) / 2] * 2 + [in_time])
+        var_x, var_y, var_t = places.var(axis=0)
+        places /= 1 + np.sqrt([(var_x + var_y) / 2] * 2 + [var_t])
     kinds = (name for name in tracks if name not in ("points", "ends"))
     return {kind: np.hstack([widen(tracks[kind]), places], dtype=np.float32) for kind in kinds}
 
@@ -42,22 +46,23 @@ class Mixture:
     variances: np.ndarray  # (Gaussians, dimensions)
 
     def moments(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each Gaussian's share of the points, of their sum, and of the sum of their squares."""
+        """Return each Gaussian's soft count of the points, their sum and their sum of squares."""
         powers = np.hstack([np.ones((len(points), 1), np.float32), points, points**2])
         constants = np.log(self.variances) + self.centers**2 / self.variances
         offsets = np.log(self.weights)[:, None] - constants.sum(axis=1, keepdims=True) / 2
         logs = powers @ np.hstack([offsets, self.centers / self.variances, -0.5 / self.variances]).T
         logs -= logs.max(axis=1, keepdims=True)
-        shares = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # denormals are slow
-        sums = shares.T @ (powers / shares.sum(axis=1, keepdims=True))
-        counts, firsts, seconds = np.split(sums, [1, 1 + points.shape[1]], axis=1)
-        return counts, firsts, seconds
+        # The floor avoids denormals, which are slow.
+        posteriors = np.exp(np.maximum(logs, -40, out=logs), out=logs)
+        sums = posteriors.T @ (powers / posteriors.sum(axis=1, keepdims=True))
+        counts, moment1, moment2 = np.split(sums, [1, 1 + points.shape[1]], axis=1)
+        return counts, moment1, moment2
 
     def fisher_vector(self, rows: np.ndarray) -> np.ndarray:
-        """The gradient in the centres, then in the deviations. No rows give zeros."""
-        counts, firsts, seconds = self.moments((widen(rows) - self.mean) @ self.projection)
-        shifts = firsts - counts * self.centers
-        spreads = (seconds - self.centers * (firsts + shifts)) / self.variances - counts
+        """Return the gradients for the means and then the deviations, or zeros for no rows."""
+        counts, moment1, moment2 = self.moments((widen(rows) - self.mean) @ self.projection)
+        shifts = moment1 - counts * self.centers
+        spreads = (moment2 - self.centers * (moment1 + shifts)) / self.variances - counts
         gradients = np.stack([shifts / np.sqrt(self.variances), spreads / 2**0.5])
         return unit(signed_root(gradients / np.sqrt(self.weights)[:, None]).ravel())
 
@@ -65,19 +70,22 @@ class Mixture:
 def fit_mixture_model(
     rows: np.ndarray, gaussians: int, seed: int, place_weight: float = 0
 ) -> Mixture:
-    """By EM, from random rows. With few rows there are fewer Gaussians, twenty rows to each.
+    """Fit a Gaussian mixture by EM, starting from random rows.
 
-    The rows end with their places, which pass the PCA by, with `place_weight`.
+    With few rows there are fewer Gaussians, so that each has twenty rows. Each row ends with its
+    place, which bypasses the PCA and is scaled by `place_weight`.
     """
     from scipy.linalg import block_diag
     from threadpoolctl import threadpool_limits
 
     rows = widen(rows)
-    with threadpool_limits(1):  # as for k-means: the same on any number of cores
-        mean, projection = whitened_pca(rows[:, :-_PLACE], (rows.shape[1] - _PLACE) // 2)
-        passing = np.eye(_PLACE, _PLACE if place_weight else 0, dtype=np.float32) * place_weight
+    with threadpool_limits(1):  # One thread gives the same result on any number of cores.
+        mean, projection = whitened_pca(rows[:, :-_PLACE_DIMS], (rows.shape[1] - _PLACE_DIMS) // 2)
+        bypass = (
+            np.eye(_PLACE_DIMS, _PLACE_DIMS if place_weight else 0, dtype=np.float32) * place_weight
+        )
         return _fit(
-            rows, np.pad(mean, (0, _PLACE)), block_diag(projection, passing), gaussians, seed
+            rows, np.pad(mean, (0, _PLACE_DIMS)), block_diag(projection, bypass), gaussians, seed
         )
 
 
@@ -91,17 +99,17 @@ def _fit(
     mixture = Mixture(mean, projection, weights, centers, np.ones_like(centers))
     for _ in range(_EM_STEPS):
         blocks = [mixture.moments(points[i : i + 2048]) for i in range(0, len(points), 2048)]
-        counts, firsts, seconds = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
+        counts, moment1, moment2 = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
         counts += 1e-3
-        centers = firsts / counts
-        variances = np.maximum(seconds / counts - centers**2, _LEAST_VARIANCE)
+        centers = moment1 / counts
+        variances = np.maximum(moment2 / counts - centers**2, _MIN_VARIANCE)
         mixture = Mixture(mean, projection, counts[:, 0] / counts.sum(), centers, variances)
     return mixture
 
 
 @dataclass(frozen=True)
 class FisherVector(LearnedEncoder):
-    """It has a Gaussian mixture for each kind of local descriptor."""
+    """A Fisher vector encoder with a Gaussian mixture for each kind of local descriptor."""
 
     takes = ("tracks",)
 
@@ -123,11 +131,15 @@ class FisherVector(LearnedEncoder):
         return hashlib.sha256(centers).hexdigest()[:16]
 
     def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
-        """A video with no tracks gets a direction of its own. Zeros would fix the SVM's bias."""
+        """Return the Fisher vector of a video's tracks.
+
+        A video with no tracks gets a direction of its own, because zeros would fix the SVM's bias.
+        """
         rows = with_places(features)
         parts = [self.mixtures[k].fisher_vector(rows[k]) for k in sorted(self.mixtures)]
         joined = np.concatenate(parts)
-        return {"fisher": to_half(unit(joined + (not joined.any())))}
+        offset = 0 if joined.any() else 1
+        return {"fisher": to_half(unit(joined + offset))}
 
     @classmethod
     def width(cls, settings: Settings) -> int:

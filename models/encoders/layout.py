@@ -1,4 +1,4 @@
-"""The encoder for aligned images, in which the place of an activation matters."""
+"""The encoder for aligned images, in which the position of an activation matters."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from models.rows import Arrays
 
 
 class Layout(Encoder):
-    """Takes the roots of each image's activations, at unit length, and lays them end to end."""
+    """Concatenates the signed square roots of each image's activations, each at unit length."""
 
     takes = ("aligned",)
 

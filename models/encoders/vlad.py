@@ -34,12 +34,12 @@ def latent_concepts(conv5: np.ndarray) -> np.ndarray:
 
 
 def _flip_negatives(bits: np.ndarray) -> np.ndarray:
-    """Make float16's bits sort as its values do, or undo that. NumPy is quicker on integers."""
+    """Make float16's bits sort as its values do, or undo that. NumPy is faster on integers."""
     return np.asarray(bits ^ ((bits >> 15) & 0x7FFF))
 
 
 def _pool(cells: np.ndarray, bins: int) -> np.ndarray:
-    """The maximum over each of `bins` equal stretches of the first axis, rounded outwards."""
+    """Return the maximum over each of `bins` equal parts of the first axis, rounded outwards."""
     size = len(cells)
     return np.stack(
         [cells[i * size // bins : -(-(i + 1) * size // bins)].max(axis=0) for i in range(bins)]
@@ -51,7 +51,7 @@ class Vlad(LearnedEncoder):
     takes = ("activations", "aligned")
 
     mean: np.ndarray  # (channels,)
-    projection: np.ndarray  # (channels, dimensions): PCA, whitened
+    projection: np.ndarray  # (channels, dimensions), a whitened PCA.
     centers: np.ndarray  # (centers, dimensions)
 
     @classmethod
@@ -93,7 +93,7 @@ class Vlad(LearnedEncoder):
 
     @classmethod
     def draw(cls, features: Output, count: int, rng: np.random.Generator) -> Arrays:
-        """It reads no more of the video's images than it needs."""
+        """Draw up to `count` descriptors, reading no more of the video's images than needed."""
         conv5 = features["conv5"]
         images = rng.permutation(len(conv5))[: math.ceil(count / DESCRIPTORS_PER_IMAGE)]
         concepts = latent_concepts(take(conv5, images.tolist()))
@@ -113,7 +113,8 @@ def fit_codebook(concepts: np.ndarray, options: Codebook, seed: int) -> tuple[np
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1):  # threads add up in any order, and k-means magnifies the rounding
+    # Threads add up in any order, and k-means magnifies the rounding errors.
+    with threadpool_limits(1):
         mean, projection = whitened_pca(concepts, options.dimensions)
         points = np.unique((concepts - mean) @ projection, axis=0)
         count = min(options.centers, max(len(points) // 4, 1))

@@ -1,1 +1,1 @@
-"""From frames and depth to the maps that the streams look at."""
+"""Turn frames and depth into the maps that the streams take as input."""

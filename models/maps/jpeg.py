@@ -1,4 +1,4 @@
-"""Frames as JPEG files laid end to end, which take a tenth the space of compressed pixels."""
+"""Store frames as concatenated JPEG files, which take a tenth the space of compressed pixels."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor

@@ -6,7 +6,7 @@ from models.halves import widen
 
 
 def differences(depth: np.ndarray) -> np.ndarray:
-    """|next - this| for (frames, height, width) depth, and 0 where either pixel is invalid.
+    """Return |next - this| for (frames, height, width) depth, or 0 where either pixel is invalid.
 
     A single frame gives one map of zeros.
     """
@@ -22,7 +22,7 @@ def differences(depth: np.ndarray) -> np.ndarray:
 
 
 def mdmm(depth: np.ndarray, *, length: int = 10) -> np.ndarray:
-    """Modified depth motion maps: the sum of each run of `length` differences.
+    """Return modified depth motion maps, each the sum of a run of `length` differences.
 
     A shorter run at the end is left out, unless it is all there is.
     """

@@ -1,4 +1,4 @@
-"""A whole action as pictures of the person from six sides, with time as colour."""
+"""Summarise a whole action as pictures of the person from six sides, with time as colour."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,11 @@ from models.maps.person import Figure, find_figure, without_background
 
 _SIDE = 96
 _DEPTH_ZOOM = 1.2
-_CHANGED = 0.08
+_MIN_CHANGE = 0.08
 _H = 0.5**0.5
 
-# From a point's (right, down, forward, 1), about the body in a cube of side 1, to its row, column
-# and brightness, each from 0 to 1.
+# Each matrix maps a point's (right, down, forward, 1), in a unit cube around the body, to its row,
+# column and brightness, each from 0 to 1.
 VIEWS = {
     "front": [[0, 1, 0, 0.5], [1, 0, 0, 0.5], [0, 0, 1, 0.35]],
     "side": [[0, 1, 0, 0.5], [0, 0, 1, 0.35], [0, 0, 0, 1]],
@@ -26,17 +26,17 @@ VIEWS = {
 
 
 def project(depth: np.ndarray) -> np.ndarray:
-    """(views, frames, side, side). Bright is nearer the viewer, and 0 is empty."""
+    """Return projections as (views, frames, side, side). Brighter is nearer, and 0 is empty."""
     depth = without_background(widen(depth))
-    shown = np.flatnonzero(depth.any(axis=(1, 2)))
-    if not len(shown):
+    visible = np.flatnonzero(depth.any(axis=(1, 2)))
+    if not len(visible):
         return np.zeros((len(VIEWS), len(depth), _SIDE, _SIDE), np.float32)
-    figure = find_figure(depth[shown[[0, -1]]])  # actions tend to begin and end at rest
+    figure = find_figure(depth[visible[[0, -1]]])  # Actions tend to begin and end at rest.
     return project_about(figure, depth, list(VIEWS), min(figure.square()[2], _SIDE))
 
 
 def project_about(figure: Figure, depth: np.ndarray, names: Sequence[str], size: int) -> np.ndarray:
-    """The named views of (frames, height, width), in the cube that `figure` gives."""
+    """Return the named views of (frames, height, width), in the cube around `figure`."""
     left, top, side = figure.square()
     frames, rows, columns = np.unravel_index(np.flatnonzero(depth > 0), depth.shape)
     forward = (
@@ -58,18 +58,18 @@ def project_about(figure: Figure, depth: np.ndarray, names: Sequence[str], size:
 
 
 def motion_pictures(depth: np.ndarray) -> np.ndarray:
-    """(views, 3 thirds, side, side): where the body came nearer, or into view."""
+    """Return where the body came nearer or into view, as (views, 3 thirds, side, side)."""
     views = project(depth)
     arrivals = _morph(_changes(views).clip(min=0), cv2.MORPH_OPEN, 2)
     pictures = _by_thirds(arrivals, views)
     for picture in pictures:
-        if (lit := picture[picture > 1e-3]).size:
-            picture /= np.percentile(lit, 98)
+        if (nonzero := picture[picture > 1e-3]).size:
+            picture /= np.percentile(nonzero, 98)
     return np.asarray(np.sqrt(pictures.clip(0, 1)))
 
 
 def pose_pictures(depth: np.ndarray) -> np.ndarray:
-    """(views, 3 thirds, side, side): where the body was."""
+    """Return where the body was, as (views, 3 thirds, side, side)."""
     views = project(depth)
     return _by_thirds(views, views)
 
@@ -79,15 +79,15 @@ def _changes(views: np.ndarray) -> np.ndarray:
 
 
 def _by_thirds(maps: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """Means over three overlapping parts of the action.
+    """Return the means over three overlapping parts of the action.
 
-    Its clock runs mostly on motion, so that pauses and pace make little difference.
+    Time is measured mostly by accumulated motion, so that pauses and pace make little difference.
     """
-    motion = (np.abs(_changes(views)[0]) > _CHANGED).sum(axis=(1, 2)).astype(float)
+    motion = (np.abs(_changes(views)[0]) > _MIN_CHANGE).sum(axis=(1, 2)).astype(float)
     motion = np.maximum(motion - 0.6 * np.percentile(motion, 10), 0) + 1e-6
-    ticks = 0.8 * motion / motion.sum() + 0.2 / len(motion)
-    clock = ticks.cumsum() - ticks / 2
-    weights = np.maximum(1 - np.abs(3 * clock - 0.5 - np.arange(3)[:, None]), 1e-6)
+    durations = 0.8 * motion / motion.sum() + 0.2 / len(motion)
+    progress = durations.cumsum() - durations / 2
+    weights = np.maximum(1 - np.abs(3 * progress - 0.5 - np.arange(3)[:, None]), 1e-6)
     weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
     return np.asarray(weights @ maps.reshape(*maps.shape[:2], -1)).reshape(-1, 3, *maps.shape[2:])
 

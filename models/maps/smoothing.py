@@ -1,4 +1,4 @@
-"""The normalisations that STDN was compared with. Invalid pixels count for nothing and stay 0."""
+"""The normalisations that STDN was compared with. Invalid pixels are ignored and stay 0."""
 
 import cv2
 import numpy as np
@@ -16,17 +16,18 @@ def stretch_each(depth: np.ndarray) -> np.ndarray:
 
 
 def average_in_time(depth: np.ndarray, radius: int, *, is_gaussian: bool) -> np.ndarray:
-    """Each pixel's mean over `radius` frames to each side. A Gaussian's deviation is half that."""
+    """Average each pixel over `radius` frames on each side. A Gaussian's sigma is half that."""
     depth, frames = widen(depth), np.arange(len(depth))
-    apart = np.abs(frames[:, None] - frames) / radius
-    weights = ((apart <= 1) * np.exp(-2 * apart**2 * is_gaussian)).astype(np.float32)
+    distances = np.abs(frames[:, None] - frames) / radius
+    kernel = np.exp(-2 * distances**2) if is_gaussian else 1.0
+    weights = ((distances <= 1) * kernel).astype(np.float32)
     return _mean(depth, *(np.tensordot(weights, each, 1) for each in (depth, np.sign(depth))))
 
 
 def average_along_flow(
     depth: np.ndarray, flow: np.ndarray, frame_height: int, radius: int
 ) -> np.ndarray:
-    """As the uniform mean, but with the frames to each side warped onto this one.
+    """Return the uniform mean over time, with the frames on each side warped onto this one.
 
     `flow` is (pairs, 2, rows, columns), in pixels of a frame of `frame_height` rows. Its opposite
     stands in for the flow backwards.
@@ -35,18 +36,18 @@ def average_along_flow(
     shape, grid = depth.shape[1:], pixel_grid(depth.shape[1:])
     moves = [cv2.resize(np.dstack(list(each)), shape[::-1]) for each in widen(flow)]
     moves = [move * (shape[0] / frame_height) for move in moves[: len(depth) - 1]]
-    own = np.stack([depth, np.sign(depth)], axis=-1)  # a sum, and how many are in it
+    own = np.stack([depth, np.sign(depth)], axis=-1)  # The last axis holds a sum and its count.
     later, earlier = own.copy(), own.copy()
     for _ in range(radius):
-        for at, move in enumerate(moves):
-            later[at] = own[at] + _pull(later[at + 1], grid + move)
-        for at, move in reversed(list(enumerate(moves))):
-            earlier[at + 1] = own[at + 1] + _pull(earlier[at], grid - move)
+        for index, move in enumerate(moves):
+            later[index] = own[index] + _warp(later[index + 1], grid + move)
+        for index, move in reversed(list(enumerate(moves))):
+            earlier[index + 1] = own[index + 1] + _warp(earlier[index], grid - move)
     return _mean(depth, *np.moveaxis(later + earlier - own, -1, 0))
 
 
-def _pull(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
+def _warp(image: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    return cv2.remap(image, coordinates[..., 0], coordinates[..., 1], cv2.INTER_LINEAR)
 
 
 def _mean(depth: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

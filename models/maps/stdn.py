@@ -25,25 +25,30 @@ def stdn(
     if normalized.ndim != 3:
         raise ValueError(f"depth must be (frames, height, width), not {normalized.shape}")
     edges = sorted({band * normalized.shape[1] // bands for band in range(bands + 1)})
-    shares = np.eye(len(edges) - 1, dtype=np.float32).repeat(np.diff(edges), axis=1)  # of each row
+    # This is each band's weight in each row.
+    band_weights = np.eye(len(edges) - 1, dtype=np.float32).repeat(np.diff(edges), axis=1)
     if blended:
         middles = [(top + bottom - 1) / 2 for top, bottom in pairwise(edges)]
-        shares[:] = [np.interp(range(edges[-1]), middles, band) for band in np.eye(len(middles))]
+        band_weights[:] = [
+            np.interp(range(edges[-1]), middles, band) for band in np.eye(len(middles))
+        ]
     for start in range(0, len(normalized), window):
         clip = normalized[start : start + window]
         factors = [_factors(clip[:, top:bottom], percentile) for top, bottom in pairwise(edges)]
-        clip *= (np.transpose(factors) @ shares)[:, :, None]
+        clip *= (np.transpose(factors) @ band_weights)[:, :, None]
     return normalized
 
 
 def _factors(volume: np.ndarray, percentile: float) -> np.ndarray:
-    each = _valid_percentile(volume.reshape(len(volume), -1), percentile)
+    per_frame = _valid_percentile(volume.reshape(len(volume), -1), percentile)
     overall = _valid_percentile(volume.reshape(1, -1), percentile)
-    return np.asarray(np.divide(overall, each, out=np.ones_like(each), where=each > 0))
+    return np.asarray(
+        np.divide(overall, per_frame, out=np.ones_like(per_frame), where=per_frame > 0)
+    )
 
 
 def _valid_percentile(rows: np.ndarray, percentile: float) -> np.ndarray:
-    """Each row's percentile over its positive values, or 0 if it has none."""
+    """Return each row's percentile over its positive values, or 0 if it has none."""
     ordered = np.sort(rows, axis=1)
     last = rows.shape[1] - 1
     valid = np.count_nonzero(rows > 0, axis=1)

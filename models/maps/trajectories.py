@@ -10,36 +10,39 @@ import numpy as np
 from models.images import resize
 from models.maps.flow import Camera, farneback
 
-LENGTH = 15  # steps of a track
+LENGTH = 15  # A track has this many steps.
 WIDTHS = {"shape": 2 * LENGTH, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}
-# The descriptors, `points` and `ends`, with a row for each track.
+# This holds the descriptors, `points` and `ends`, with a row for each track.
 type Tracks = dict[str, np.ndarray]
 
 _SCALES = 8
 _SPACING = 5
 _PATCH = 32
-_BLOCK = 4  # histograms are kept for blocks of this side, so a patch lies within 2 pixels
-_CELL = _PATCH // 2 // _BLOCK  # in blocks
+_BLOCK = 4  # Histograms are kept for blocks of this side, so a patch is placed within 2 pixels.
+_CELL = _PATCH // 2 // _BLOCK  # This is a cell's side, in blocks.
 _DIRECTIONS = 8
-_BINS = _DIRECTIONS + 1  # HOF has one for stillness
-_STILL = 0.4  # pixels a frame
+_BINS = _DIRECTIONS + 1  # HOF has an extra bin for no motion.
+_STILL_PIXELS = 0.4  # Flow up to this many pixels per frame counts as no motion.
 _CORNER_QUALITY = 0.001
 
 
 def track(frames: Iterable[np.ndarray]) -> Iterator[Tracks]:
-    """For each grey frame, the tracks that end there. A video shorter than a track ends still.
+    """Yield the tracks that end at each grey frame.
 
-    `points` holds where each was, in pixels of the frame, and `ends` its last frame.
+    `points` holds each track's positions, in pixels of the frame, and `ends` its last frame. A
+    video that is shorter than a track is padded with its last frame.
     """
     remaining = iter(frames)
-    opening = list(islice(remaining, LENGTH + 1))
-    padded = chain(opening, repeat(opening[-1], LENGTH + 1 - len(opening)), remaining)
-    shape = opening[0].shape
+    first_frames = list(islice(remaining, LENGTH + 1))
+    padded = chain(
+        first_frames, repeat(first_frames[-1], LENGTH + 1 - len(first_frames)), remaining
+    )
+    shape = first_frames[0].shape
     factors = [2 ** (-level / 2) for level in range(_SCALES)]
     scales = [_Scale(shape, f) for f in factors if f * min(shape) >= _PATCH] or [
         _Scale(shape, _PATCH / min(shape))
     ]
-    camera = Camera(opening[0])
+    camera = Camera(first_frames[0])
     for number, (before, after) in enumerate(pairwise(padded), start=1):
         flow = cv2.medianBlur(farneback(before, after), 3)
         layers = before.astype(np.float32), flow, camera.remove_from(flow, after)
@@ -55,21 +58,21 @@ def join(parts: list[Tracks]) -> Tracks:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def sample_tracks(parts: Iterable[Tracks], most: int) -> Tracks:
-    """All the tracks, or an even draw of `most`, in memory that does not grow with the video."""
+def sample_tracks(parts: Iterable[Tracks], max_count: int) -> Tracks:
+    """Return a uniform sample of up to `max_count` tracks, using bounded memory."""
     rng = np.random.default_rng(0)
     kept: list[Tracks] = []
 
-    def thinned() -> Tracks:
+    def subsample() -> Tracks:
         tracks = join(kept)
-        chosen = np.sort(np.argsort(tracks["lot"])[:most])
+        chosen = np.sort(np.argsort(tracks["lot"])[:max_count])
         return {name: rows[chosen] for name, rows in tracks.items()}
 
     for part in parts:
         kept.append(part | {"lot": rng.random(len(part["ends"]))})
         if len(kept) > 32:
-            kept = [thinned()]
-    return {name: rows for name, rows in thinned().items() if name != "lot"}
+            kept = [subsample()]
+    return {name: rows for name, rows in subsample().items() if name != "lot"}
 
 
 class _Scale:
@@ -78,8 +81,9 @@ class _Scale:
     def __init__(self, frame_shape: tuple[int, ...], factor: float) -> None:
         self.factor = factor
         self.shape = round(frame_shape[0] * factor), round(frame_shape[1] * factor)
-        self.points = np.zeros((0, LENGTH + 1, 2), np.float32)  # the latest is last
-        self.moves = np.zeros((0, LENGTH, 2), np.float32)  # without the camera's motion
+        self.points = np.zeros((0, LENGTH + 1, 2), np.float32)  # The latest point is last.
+        # These are the displacements without the camera's motion.
+        self.moves = np.zeros((0, LENGTH, 2), np.float32)
         self.ages = np.zeros(0, int)
         self.cells: deque[np.ndarray] = deque(maxlen=LENGTH)
         rows, columns = (np.arange(side) // _BLOCK for side in self.shape)
@@ -87,24 +91,24 @@ class _Scale:
         self._first_bins = ((rows[:, None] * self._blocks[1] + columns) * _BINS).ravel()
 
     def shrink(
-        self, grey: np.ndarray, flow: np.ndarray, own_flow: np.ndarray
+        self, grey: np.ndarray, flow: np.ndarray, corrected_flow: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From the scale before to this one."""
+        """Resize the frame and both flows from the previous scale to this one."""
         if grey.shape == self.shape:
-            return grey, flow, own_flow
+            return grey, flow, corrected_flow
         ratio, size = self.shape[0] / len(grey), self.shape[::-1]
-        flow, own_flow = (ratio * cv2.resize(each, size) for each in (flow, own_flow))
-        return resize(grey, self.shape), flow, own_flow
+        flow, corrected_flow = (ratio * cv2.resize(each, size) for each in (flow, corrected_flow))
+        return resize(grey, self.shape), flow, corrected_flow
 
-    def advance(self, grey: np.ndarray, flow: np.ndarray, own_flow: np.ndarray) -> Tracks:
-        """Move every track a frame on, and describe those that are then whole and worth it."""
+    def advance(self, grey: np.ndarray, flow: np.ndarray, corrected_flow: np.ndarray) -> Tracks:
+        """Advance every track by a frame, and describe the complete ones that show action."""
         self._seed(grey)
-        self.cells.append(self._cell_histograms(grey, own_flow))
+        self.cells.append(self._cell_histograms(grey, corrected_flow))
         here = self.points[:, -1]
         columns, rows = np.rint(here).astype(int).T
         there = here + flow[rows, columns]
         points = np.concatenate([self.points[:, 1:], there[:, None]], axis=1)
-        moves = np.concatenate([self.moves[:, 1:], own_flow[rows, columns][:, None]], axis=1)
+        moves = np.concatenate([self.moves[:, 1:], corrected_flow[rows, columns][:, None]], axis=1)
         inside = ((there >= 0) & (there <= np.subtract(self.shape[::-1], 1))).all(axis=1)
         is_whole = self.ages + 1 == LENGTH
         live, ended = inside & ~is_whole, np.flatnonzero(inside & is_whole)
@@ -125,21 +129,21 @@ class _Scale:
         self.ages = np.concatenate([self.ages, np.zeros(len(fresh), int)])
 
     def _cell_histograms(self, grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
-        """HOG, HOF, MBHx and MBHy of the cell that begins at each block: (rows, columns, 36)."""
+        """Return HOG, HOF, MBHx and MBHy of the cell at each block, as (rows, columns, 36)."""
         right, down = cv2.split(flow)
         fields = [_gradient(grey), (right, down), _gradient(right), _gradient(down)]
         blocks = np.dstack([self._histograms(*f, is_flow=n == 1) for n, f in enumerate(fields)])
         return cv2.boxFilter(blocks, -1, (_CELL, _CELL), anchor=(0, 0))
 
     def _histograms(self, right: np.ndarray, down: np.ndarray, *, is_flow: bool) -> np.ndarray:
-        """Each block's. A vector's length is shared between the two nearest directions."""
+        """Return each block's histogram. A vector votes for its two nearest directions."""
         length, angle = (each.ravel() for each in cv2.cartToPolar(right, down))
         position = angle * np.float32(_DIRECTIONS / (2 * np.pi))
         floor = np.floor(position)
         lower = floor.astype(np.uint8) & (_DIRECTIONS - 1)
         upper, upper_part = (lower + 1) & (_DIRECTIONS - 1), length * (position - floor)
         if is_flow:
-            still = length <= _STILL
+            still = length <= _STILL_PIXELS
             lower[still], length[still], upper_part[still] = _DIRECTIONS, 1, 0
         size = self._blocks[0] * self._blocks[1] * _BINS
         sums = np.bincount(self._first_bins + lower, length - upper_part, size)
@@ -168,7 +172,7 @@ def _gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_action(points: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """Which tracks are not still, wild, one sudden jump, or just the camera's motion."""
+    """Return which tracks are not static, erratic, one sudden jump or only camera motion."""
     spread = points.std(axis=1).max(axis=1)
     steps = np.linalg.norm(np.diff(points, axis=1), axis=2)
     jumps = (steps.max(axis=1) > 20) & (steps.max(axis=1) > 0.7 * steps.sum(axis=1))

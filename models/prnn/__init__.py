@@ -1,1 +1,1 @@
-"""PRNN (Shi and Kim, 2017): a CNN-RNN on depth, trained with skeletons that it never sees again."""
+"""PRNN (Shi and Kim, 2017): a CNN-RNN on depth that uses skeletons only during training."""

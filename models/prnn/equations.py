@@ -8,12 +8,12 @@ from configs.settings import RefiningTarget
 
 
 def at_last_frame(rows: Tensor, lengths: Tensor) -> Tensor:
-    """Each sequence's own last row of (sequences, most frames, ...), never its padding."""
+    """Return each sequence's last row of (sequences, max frames, ...), ignoring padding."""
     return rows[torch.arange(len(rows)), lengths - 1]
 
 
 def regression_loss(predicted: Tensor, positions: Tensor) -> Tensor:
-    """Equation 2's second term: the joints' mean squared distance, summed over the frames.
+    """Return equation 2's second term: the joints' mean squared distance, summed over frames.
 
     A joint that is NaN in `positions` adds nothing.
     """
@@ -22,7 +22,7 @@ def regression_loss(predicted: Tensor, positions: Tensor) -> Tensor:
 
 
 def resample(joints: Tensor, lengths: Tensor, count: int) -> Tensor:
-    """B: each sequence's joints at `count` even moments from its first frame to its last."""
+    """Return B: each sequence's joints at `count` evenly spaced times, from first frame to last."""
     moments = torch.linspace(0, 1, count, device=joints.device) * (lengths[:, None] - 1)
     frames = torch.arange(joints.shape[1], device=joints.device)
     weights = (1 - (moments[..., None] - frames).abs()).clamp(min=0)
@@ -30,19 +30,19 @@ def resample(joints: Tensor, lengths: Tensor, count: int) -> Tensor:
 
 
 def log_likelihood(scores: Tensor, bridging: Tensor, labels: Tensor) -> Tensor:
-    """Equation 3, for each sequence."""
+    """Compute equation 3 for each sequence."""
     return (scores.log_softmax(dim=1) + bridging.T[labels].log()).logsumexp(dim=1)
 
 
 def latent_pi(scores: Tensor, bridging: Tensor, labels: Tensor) -> Tensor:
-    """Equation 4, with W_l in the denominator, where the paper prints W_k."""
+    """Compute equation 4, with W_l in the denominator where the paper prints W_k."""
     return (scores + bridging.T[labels].log()).softmax(dim=1)
 
 
 def disturbed_target(
     latent: Tensor, labels: Tensor, alpha: float, reading: RefiningTarget
 ) -> Tensor:
-    """p(u-hat), drawn afresh for each sequence.
+    """Return p(u-hat), drawn afresh for each sequence.
 
     `masked` keeps u at one class, which with probability alpha is drawn from all and else is the
     label. `switched` is all of u with probability alpha, and else the label.
@@ -58,12 +58,12 @@ def disturbed_target(
 def refining_loss(
     scores: Tensor, target: Tensor, secondary: Tensor, labels: Tensor, beta: float
 ) -> Tensor:
-    """Equation 5, as the sum of two cross-entropies. As printed, it would raise the second."""
+    """Compute equation 5 as a sum of two cross-entropies. As printed, it would raise the second."""
     primary = -(target * scores.log_softmax(dim=1)).sum(dim=1).mean()
     return primary + beta * functional.cross_entropy(secondary, labels)
 
 
 def bridging_matrix(latent: Tensor, labels: Tensor) -> Tensor:
-    """Equation 6. The floor keeps every entry's logarithm finite."""
+    """Compute equation 6. The floor keeps every entry's logarithm finite."""
     counts = latent.T @ functional.one_hot(labels, latent.shape[1]).to(latent) + 1e-8
     return counts / counts.sum(dim=1, keepdim=True)

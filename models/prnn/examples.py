@@ -14,25 +14,25 @@ from models.halves import widen
 
 @dataclass(frozen=True)
 class Example:
-    """A row for each frame. A joint that is not known is NaN."""
+    """One training sequence, with a row for each frame. An unknown joint is NaN."""
 
     images: np.ndarray  # (frames, views, size, size)
-    positions: np.ndarray  # (frames, regressed joints, 2), from -1 to 1 across the image
-    points: np.ndarray  # (frames, coordinates), about the hip
+    positions: np.ndarray  # (frames, regressed joints, 2), from -1 to 1 across the image.
+    points: np.ndarray  # (frames, coordinates), relative to the hip.
     label: int
 
 
 @dataclass(frozen=True)
 class Batch:
-    images: list[Tensor]  # (frames, views, size, size) for each sequence
-    positions: Tensor  # (sequences, most frames, joints, 2), NaN past a sequence's end too
-    points: Tensor  # (sequences, most frames, coordinates), 0 where not known
+    images: list[Tensor]  # Each sequence is (frames, views, size, size).
+    positions: Tensor  # (sequences, max frames, joints, 2), padded with NaN.
+    points: Tensor  # (sequences, max frames, coordinates), with 0 where unknown.
     lengths: Tensor
     labels: Tensor
 
 
 def smooth(joints: np.ndarray, window: int) -> np.ndarray:
-    """Savitzky-Golay of order 2 along the frames, within each stretch in which a joint is known."""
+    """Apply a Savitzky-Golay filter of order 2 to each run of frames in which a joint is known."""
     from scipy.signal import savgol_filter
 
     columns = joints.reshape(len(joints), -1).astype(float)
@@ -47,7 +47,7 @@ def smooth(joints: np.ndarray, window: int) -> np.ndarray:
 
 
 def about_the_hip(points: np.ndarray, hip: np.ndarray) -> np.ndarray:
-    """(frames, coordinates) with the hip at 0, and a root mean square of 1 in whatever unit."""
+    """Return (frames, coordinates), centred on the hip and scaled to a root mean square of 1."""
     centred = (points - hip[:, None]).reshape(len(points), -1)
     known = centred[np.isfinite(centred)]
     return np.asarray(centred / (np.sqrt(np.mean(known**2)) if known.any() else 1))
@@ -61,7 +61,7 @@ def make_batch(
     augment: float = 0,
     rng: np.random.Generator | None = None,
 ) -> Batch:
-    """With `augment`, each sequence is seen at a random pace, place, size and slant."""
+    """Return a padded batch. `augment` randomises each sequence's speed, shift, scale and shear."""
     images, positions, points = [], [], []
     for example in examples:
         count = len(example.images)
@@ -92,12 +92,13 @@ def _random_pace(count: int, stride: int, strength: float, rng: np.random.Genera
 def _random_view(
     images: Tensor, positions: Tensor, strength: float, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
-    """The same for every frame, and the joints move with it."""
+    """Apply one random transform to every frame, and move the joints with it."""
     change = rng.uniform(-1, 1, (2, 3)) * [[0.15, 0.15, 0.1], [0.15, 0.08, 0.1]]
     zoom = 1 + rng.uniform(-0.1, 0.1) * strength
-    source = images.new_tensor(zoom * np.eye(2, 3) + strength * change)  # of each new pixel
+    # This maps each output pixel to its source.
+    source = images.new_tensor(zoom * np.eye(2, 3) + strength * change)
     planes = images.flatten(0, 1)[None] + 1
     grid = functional.affine_grid(source[None], list(planes.shape), align_corners=False)
     moved = functional.grid_sample(planes, grid, align_corners=False).view(images.shape)
-    nearer = 1 + rng.uniform(-0.15, 0.15) * strength
-    return moved * nearer - 1, (positions - source[:, 2]) @ source[:, :2].inverse().T
+    gain = 1 + rng.uniform(-0.15, 0.15) * strength
+    return moved * gain - 1, (positions - source[:, 2]) @ source[:, :2].inverse().T

@@ -1,4 +1,4 @@
-"""From depth maps to the encoder's images, using no later frame, so that it can be done live."""
+"""Turn depth maps into the encoder's images. No later frame is used, so this can run live."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +13,17 @@ from models.maps.person import Figure, find_figure, has_background
 from models.maps.projections import project_about
 from models.rows import Rows, evenly_spaced
 
-_REACH = 0.2  # the depth that adds 1 to the brightness of a cropped person, in the region's sides
-_BEHIND = 0.5  # reaches from the middle brightness back to the body, which leaves room for hands
+# This much depth, in sides of the region, adds 1 to the brightness of a cropped person.
+_REACH = 0.2
+# The body lies this many reaches behind the middle brightness, which leaves room for the hands.
+_BEHIND = 0.5
 
 
 @dataclass(frozen=True)
 class Region:
     """The pixels that the encoder sees, and the depths that become 0 and 1."""
 
-    corner: tuple[int, int]  # (column, row), as are the next two
+    corner: tuple[int, int]  # This and the next two are (column, row).
     sides: tuple[int, int]
     image_sides: tuple[int, int]
     distance: float
@@ -30,7 +32,10 @@ class Region:
 
     @classmethod
     def of(cls, first: np.ndarray, *, crop: bool) -> Self:
-        """The whole view or, if `first` holds only the person, a square with room for the arms."""
+        """Return the whole view or, if `first` holds only the person, a square around them.
+
+        The square leaves room for the arms.
+        """
         image_sides = first.shape[1], first.shape[0]
         if not crop or has_background(first):
             distance = float(np.median(first[first > 0]))
@@ -43,32 +48,32 @@ class Region:
         )
 
     def image(self, depth: np.ndarray, size: int) -> np.ndarray:
-        """From -0.9 for far to 1 for near, and -1 where there is no reading."""
+        """Return the region's image: -0.9 for far to 1 for near, and -1 for no reading."""
         shift = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
         inside = cv2.warpAffine(depth, shift, self.sides, flags=cv2.INTER_NEAREST)
         levels = np.where(inside > 0, np.clip((self.distance - inside) / self.reach, -0.9, 1), -1)
         return np.asarray(cv2.resize(levels, (size, size), interpolation=cv2.INTER_AREA))
 
     def other_views(self, depth: np.ndarray, size: int) -> np.ndarray:
-        """From the side and from above. They are empty if no person could be cropped."""
+        """Return the side and top views. They are empty if no person could be cropped."""
         if not self.figure:
             return -np.ones((2, size, size), np.float32)
         return np.asarray(project_about(self.figure, depth[None], ("side", "top"), size)[:, 0] - 1)
 
     def positions(self, pixels: np.ndarray) -> np.ndarray:
-        """From fractions of the image's sides to -1 and 1 at the region's edges."""
+        """Map fractions of the image's sides to coordinates from -1 to 1 across the region."""
         return np.asarray(2 * (pixels * self.image_sides - self.corner) / self.sides - 1)
 
 
 class Viewer:
-    """Follows one recording. The first frame with any depth settles the region."""
+    """Turns one recording's maps into images. The first frame with any depth fixes the region."""
 
     def __init__(self, options: PrnnInput) -> None:
         self.options = options
         self.region: Region | None = None
 
     def __call__(self, depth: np.ndarray) -> np.ndarray:
-        """(views, size, size)."""
+        """Return one frame's images, as (views, size, size)."""
         depth, size = widen(depth), self.options.size
         if not self.region and depth.any():
             self.region = Region.of(depth, crop=self.options.crop)
@@ -81,7 +86,7 @@ class Viewer:
 
 
 def kept_frames(frames: range, options: PrnnInput) -> Sequence[int]:
-    """Those of which the network takes every `stride`th: all, unless that would be too many."""
+    """Return `frames`, evenly thinned if too many. The network takes every `stride`th of them."""
     return evenly_spaced(frames, options.max_frames * options.stride)
 
 

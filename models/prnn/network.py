@@ -1,4 +1,4 @@
-"""The network that predicts: an encoder, LSTMs and a class layer. No skeleton can enter it."""
+"""The network that predicts: an encoder, LSTMs and a class layer. It takes no skeleton."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import batched
@@ -13,27 +13,24 @@ from configs.settings import Prnn as Options
 from models.gpus import without_tf32
 from models.tensors import to_tensors
 
-_ROUND_FRAMES = 16  # kernels are compiled for each batch size, so there had better be few
-_FRAMES_AT_ONCE = 32
-_FIRST_LAYER_VALUES = 2**28  # The first convolution's output for one chunk is at most this large.
+_FRAME_MULTIPLE = 16  # Kernels are compiled for each batch size, so round up to keep the sizes few.
+_INFERENCE_BATCH_SIZE = 32
+_MAX_FIRST_LAYER_VALUES = 2**28  # This caps the first convolution's output for one chunk.
 
 
 class Encoder(nn.Sequential):
     """3x3 convolutions, each pooled, and then a tanh layer.
 
     At the paper's size, the convolutions keep 43 MB a frame for their gradients. So they take
-    `chunk_frames` at a time, keep nothing, and run again on the way back.
+    `chunk_frames` at a time, keep nothing, and are recomputed in the backward pass.
     """
 
     def __init__(self, options: Options, chunk_frames: int | None = None) -> None:
         super().__init__()
-        channels, side, shape = (
-            options.input.views * (1 + options.input.motion),
-            options.input.size,
-            options.network,
-        )
-        fitting = _FIRST_LAYER_VALUES // (shape.widths[0] * side**2)
-        self.chunk_frames = chunk_frames or max(fitting - fitting % _ROUND_FRAMES, 1)
+        channels = 2 * options.input.views if options.input.motion else options.input.views
+        side, shape = options.input.size, options.network
+        max_frames = _MAX_FIRST_LAYER_VALUES // (shape.widths[0] * side**2)
+        self.chunk_frames = chunk_frames or max(max_frames - max_frames % _FRAME_MULTIPLE, 1)
         self.has_batch_norm = shape.batch_norm
         for width in shape.widths:
             self.append(nn.Conv2d(channels, width, 3, padding=1))
@@ -73,30 +70,34 @@ class Prnn(nn.Module):
         self.classes = nn.Linear(shape.hidden, classes)
         for name, bias in self.lstm.named_parameters():
             if name.startswith("bias_ih"):
-                nn.init.ones_(bias[shape.hidden : 2 * shape.hidden])  # begin by remembering
+                # Start with the forget gates open.
+                nn.init.ones_(bias[shape.hidden : 2 * shape.hidden])
 
     def channels(self, images: Tensor, before: Tensor | None = None) -> Tensor:
-        """A sequence's images and, if asked for, each one's change from the one `before` it."""
+        """Return a sequence's images and, with `input.motion`, each one's change from the last.
+
+        `before` is the image that precedes the first.
+        """
         if not self.options.input.motion:
             return images
         change = images.diff(dim=0, prepend=images[:1] if before is None else before[None])
         return torch.cat([images, change], dim=1)
 
     def encode(self, sequences: Sequence[Tensor]) -> Tensor:
-        """x, as (sequences, most frames, features). Only real frames are encoded."""
+        """Return x, as (sequences, max frames, features). The sequences' padding is not encoded."""
         frames = torch.cat([self.channels(images) for images in sequences])
         count = len(frames)
-        frames = frames[torch.arange(count + -count % _ROUND_FRAMES) % count]
+        frames = frames[torch.arange(count + -count % _FRAME_MULTIPLE) % count]
         features = self.encoder(frames.contiguous(memory_format=torch.channels_last))[:count]
         return pad_sequence(list(features.split(list(map(len, sequences)))), batch_first=True)
 
     def remember(self, features: Tensor) -> Tensor:
-        """h, for every frame."""
+        """Return the hidden state h for every frame."""
         hidden: Tensor = self.lstm(self.drop(features))[0]
         return hidden
 
     def classify(self, hidden: Tensor) -> Tensor:
-        """y, whose softmax is the confidence in each class."""
+        """Return the scores y, whose softmax is the confidence in each class."""
         scores: Tensor = self.classes(self.drop(hidden))
         return scores.tanh() if self.options.network.output_tanh else scores
 
@@ -106,19 +107,19 @@ class Watcher:
 
     def __init__(self, network: Prnn) -> None:
         self.network = network
-        self._before: Tensor | None = None
+        self._previous_image: Tensor | None = None
         self._state: tuple[Tensor, Tensor] | None = None
 
     @without_tf32()
     @torch.inference_mode()
     def see(self, images: Iterable[np.ndarray]) -> np.ndarray:
-        """(images, classes): the probabilities after each."""
+        """Return the probabilities after each image, as (images, classes)."""
         network, scores = self.network, []
-        for some in batched(images, _FRAMES_AT_ONCE, strict=False):
-            stack = torch.from_numpy(np.stack(some)).to(network.classes.weight)
-            features = network.encoder(network.channels(stack, self._before))
+        for batch in batched(images, _INFERENCE_BATCH_SIZE, strict=False):
+            stack = torch.from_numpy(np.stack(batch)).to(network.classes.weight)
+            features = network.encoder(network.channels(stack, self._previous_image))
             hidden, self._state = network.lstm(features, self._state)
-            self._before = stack[-1]
+            self._previous_image = stack[-1]
             scores.append(network.classify(hidden))
         return torch.cat(scores).double().softmax(dim=1).cpu().numpy()
 

@@ -1,4 +1,4 @@
-"""What each of the three steps minimises, with the layers that only it uses."""
+"""The objective of each of the three training steps, with the layers that only it uses."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,20 +11,20 @@ from models.prnn import equations
 from models.prnn.examples import Batch
 from models.prnn.network import Prnn
 
-_FIRST_DOUBT = 0.1  # the share of the first bridging matrix that is spread over all classes
+_BRIDGING_SMOOTHING = 0.1  # This share of the initial bridging matrix is spread over all classes.
 
 
 class Objective(nn.Module):
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The loss, and each sequence's class scores."""
+        """Return the loss and each sequence's class scores."""
         raise NotImplementedError
 
     def begin_epoch(self, batches: Iterable[Batch]) -> dict[str, float]:
-        """Update what gradients do not, from the training set. Returns figures for the curves."""
+        """Update, from the training set, what gradients do not. Return metrics for the curves."""
         return {}
 
     def groups(self, rate: float) -> list[dict[str, Any]]:
-        """The parameters, with their learning rates."""
+        """Return the parameter groups, with their learning rates."""
         return [{"params": self.parameters(), "lr": rate}]
 
 
@@ -38,19 +38,19 @@ class Pretraining(Objective):
         self.from_joints = nn.Linear(coordinates, width, bias=False)
 
     def embed(self, features: Tensor, points: Tensor) -> Tensor:
-        """Equation 1."""
+        """Compute equation 1."""
         return torch.tanh(self.from_depth(features) + self.from_joints(points))
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        chance = self.network.options.pretraining.joint_dropout if self.training else 0
-        points = batch.points * (torch.rand_like(batch.points[:, :1, :1]) >= chance)
+        drop_probability = self.network.options.pretraining.joint_dropout if self.training else 0
+        points = batch.points * (torch.rand_like(batch.points[:, :1, :1]) >= drop_probability)
         hidden = self.network.remember(self.embed(self.network.encode(batch.images), points))
         scores = self.network.classify(equations.at_last_frame(hidden, batch.lengths))
         return cross_entropy(scores, batch.labels), scores
 
 
 class Learning(Objective):
-    """Equation 2. With no joints to regress, it is the vanilla CNN-RNN."""
+    """The loss of equation 2. With no joints to regress, this is the vanilla CNN-RNN."""
 
     def __init__(self, network: Prnn, joints: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Learning(Objective):
         self.joints = nn.Linear(network.options.network.hidden, 2 * joints) if joints else None
 
     def outputs(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        """The class scores, and the joints' positions in every frame."""
+        """Return the class scores, and the joints' positions in every frame."""
         hidden = self.network.remember(self.network.encode(batch.images))
         scores = self.network.classify(equations.at_last_frame(hidden, batch.lengths))
         return scores, self.joints(hidden).unflatten(2, (-1, 2)) if self.joints else None
@@ -73,7 +73,7 @@ class Learning(Objective):
 
 
 class Refining(Learning):
-    """Equations 3 to 6. u is estimated for each batch as it is seen, and M before each epoch."""
+    """The loss of equations 3 to 6. u is estimated for each batch, and M before each epoch."""
 
     bridging: Tensor
 
@@ -92,11 +92,13 @@ class Refining(Learning):
         ]
 
     def start_from(self, confusion: Tensor) -> None:
-        """EM never moves an entry away from 0, so none may begin there."""
-        self.bridging.copy_((1 - _FIRST_DOUBT) * confusion + _FIRST_DOUBT / len(confusion))
+        """Set the bridging matrix to a smoothed `confusion`, as EM never moves an entry from 0."""
+        self.bridging.copy_(
+            (1 - _BRIDGING_SMOOTHING) * confusion + _BRIDGING_SMOOTHING / len(confusion)
+        )
 
     def both_scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """y from the LSTM, and y' from the joints that it predicts."""
+        """Return y from the LSTM, and y' from the joints that it predicts."""
         scores, positions = self.outputs(batch)
         assert positions is not None
         joined = equations.resample(positions, batch.lengths, self.options.frames)
@@ -110,8 +112,8 @@ class Refining(Learning):
         return equations.refining_loss(scores, target, secondary, labels, options.beta), scores
 
     def begin_epoch(self, batches: Iterable[Batch]) -> dict[str, float]:
-        found = [(self.both_scores(batch)[1], batch.labels) for batch in batches]
-        secondary, labels = map(torch.cat, zip(*found, strict=True))
+        results = [(self.both_scores(batch)[1], batch.labels) for batch in batches]
+        secondary, labels = map(torch.cat, zip(*results, strict=True))
         latent = equations.latent_pi(secondary, self.bridging, labels)
         self.bridging.copy_(equations.bridging_matrix(latent, labels))
         likelihood = equations.log_likelihood(secondary, self.bridging, labels)

@@ -1,4 +1,4 @@
-"""Adam on an objective, with early stopping. A run resumed from `state` equals an unbroken one."""
+"""Train an objective by Adam, with early stopping. A resumed run equals an uninterrupted one."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,16 +22,19 @@ from models.tensors import optimizer_arrays, restore_optimizer, to_arrays, to_te
 
 type Arrays = dict[str, np.ndarray]
 
-_LONGEST_GRADIENT = 5
+_MAX_GRADIENT_NORM = 5
 _PRIOR = PrnnTraining(learning_rate=0.003, patience=10)
 _PRIOR_EPOCHS = 40
 
 
 class Training:
-    """`curves` has a value for each epoch so far, and `best` the best epoch's weights.
+    """Trains one objective, an epoch at a time.
 
-    Once stopped, it goes on for `finish` epochs on the held-out examples too. They start from the
-    best weights, but for any in `finish_from`, which an earlier stage's finishing left.
+    `curves` has a value for each epoch so far, and `best` has the best epoch's weights.
+
+    After early stopping, it trains for `finish` more epochs that include the held-out examples.
+    These start from the best weights, except for any in `finish_from`, which come from an earlier
+    stage's finishing epochs.
     """
 
     def __init__(
@@ -67,12 +70,15 @@ class Training:
 
     @property
     def epoch(self) -> int:
-        """How many are done."""
+        """The number of completed epochs."""
         return len(self.curves["loss"])
 
     @property
     def best_epoch(self) -> int:
-        """From 1: that of the fewest held-out errors, then of the least loss. Else the last."""
+        """The epoch, counted from 1, with the fewest held-out errors and then the lowest loss.
+
+        With no held-out examples, it is the last epoch.
+        """
         if not self.held_out or not self.epoch:
             return self.epoch
         errors = np.negative(self.curves["validation_accuracy"])
@@ -80,7 +86,7 @@ class Training:
 
     @property
     def is_done(self) -> bool:
-        return self._has_stopped and self.epoch >= self._judged + self.finish
+        return self._has_stopped and self.epoch >= self._main_epochs + self.finish
 
     @property
     def finished(self) -> Arrays:
@@ -88,13 +94,13 @@ class Training:
         return to_arrays(self.average.state_dict()) if self.finish else {}
 
     @property
-    def _judged(self) -> int:
-        """The epochs before the finishing ones."""
+    def _main_epochs(self) -> int:
+        """The number of epochs before the finishing ones."""
         return len(self.curves.get("validation_loss", self.curves["loss"]))
 
     @property
     def _has_stopped(self) -> bool:
-        return self._judged >= min(self.epochs, self.best_epoch + self.options.patience)
+        return self._main_epochs >= min(self.epochs, self.best_epoch + self.options.patience)
 
     @without_tf32()
     def run_epoch(self) -> None:
@@ -102,20 +108,20 @@ class Training:
         torch.manual_seed(int(rng.integers(2**62)))
         is_finishing = self._has_stopped
         examples = [*self.examples, *self.held_out] if is_finishing else self.examples
-        if is_finishing and self.epoch == self._judged:
+        if is_finishing and self.epoch == self._main_epochs:
             start = {name: self.finish_from.get(name, best) for name, best in self.best.items()}
             for each in (self.objective, self.average):
                 each.load_state_dict(to_tensors(start))
         with torch.no_grad():
-            figures = self.objective.eval().begin_epoch(self._plain_batches(examples))
-        figures |= self._descend(examples, rng)
-        if not math.isfinite(figures["loss"]):
+            metrics = self.objective.eval().begin_epoch(self._unaugmented_batches(examples))
+        metrics |= self._train_epoch(examples, rng)
+        if not math.isfinite(metrics["loss"]):
             raise Depth2ActionError("Training diverged. Lower prnn.training.learning_rate.")
         if self.held_out and not is_finishing:
             scores, labels = self.score(self.held_out)
-            figures["validation_loss"] = float(cross_entropy(scores, labels))
-            figures["validation_accuracy"] = float((scores.argmax(dim=1) == labels).float().mean())
-        for name, value in figures.items():
+            metrics["validation_loss"] = float(cross_entropy(scores, labels))
+            metrics["validation_accuracy"] = float((scores.argmax(dim=1) == labels).float().mean())
+        for name, value in metrics.items():
             self.curves.setdefault(name, []).append(value)
         if self.best_epoch == self.epoch:
             self.best = to_arrays(self.average.state_dict())
@@ -123,9 +129,11 @@ class Training:
     @without_tf32()
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-        """The examples' class scores and labels."""
-        found = [(self.average.eval()(b)[1], b.labels) for b in self._plain_batches(examples)]
-        scores, labels = map(torch.cat, zip(*found, strict=True))
+        """Return the examples' class scores and labels."""
+        results = [
+            (self.average.eval()(b)[1], b.labels) for b in self._unaugmented_batches(examples)
+        ]
+        scores, labels = map(torch.cat, zip(*results, strict=True))
         return scores, labels
 
     def state(self) -> dict[str, Arrays]:
@@ -145,26 +153,30 @@ class Training:
         self.best = state["best"]
         self.curves = {name: values.tolist() for name, values in state["curves"].items()}
 
-    def _descend(self, examples: Sequence[Example], rng: np.random.Generator) -> dict[str, float]:
+    def _train_epoch(
+        self, examples: Sequence[Example], rng: np.random.Generator
+    ) -> dict[str, float]:
         options, count = self.options, len(examples)
         batches = np.array_split(rng.permutation(count), math.ceil(count / options.batch_size))
-        total, right = 0.0, 0
+        total, correct = 0.0, 0
         self.objective.train()
         for step, chosen in enumerate(batches, start=self.epoch * len(batches)):
-            some = [examples[index] for index in chosen.tolist()]
-            batch = make_batch(some, self.stride, self.device, augment=options.augment, rng=rng)
+            batch_examples = [examples[index] for index in chosen.tolist()]
+            batch = make_batch(
+                batch_examples, self.stride, self.device, augment=options.augment, rng=rng
+            )
             loss, scores = self.objective(batch)
             self.optimizer.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(self.objective.parameters(), _LONGEST_GRADIENT)
+            torch.nn.utils.clip_grad_norm_(self.objective.parameters(), _MAX_GRADIENT_NORM)
             self.optimizer.step()
             if options.averaging:
-                self._move_average(max(1 / (options.averaging * len(batches)), 9 / (9 + step)))
+                self._update_average(max(1 / (options.averaging * len(batches)), 9 / (9 + step)))
             total += loss.item() * len(chosen)
-            right += int((scores.argmax(dim=1) == batch.labels).sum())
-        return {"loss": total / count, "accuracy": right / count}
+            correct += int((scores.argmax(dim=1) == batch.labels).sum())
+        return {"loss": total / count, "accuracy": correct / count}
 
-    def _move_average(self, rate: float) -> None:
+    def _update_average(self, rate: float) -> None:
         pairs = zip(
             self.average.state_dict().values(), self.objective.state_dict().values(), strict=True
         )
@@ -172,13 +184,13 @@ class Training:
             if mean.is_floating_point():
                 mean.lerp_(latest, min(rate, 1))
 
-    def _plain_batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
-        for some in batched(examples, self.options.batch_size, strict=False):
-            yield make_batch(some, self.stride, self.device)
+    def _unaugmented_batches(self, examples: Sequence[Example]) -> Iterator[Batch]:
+        for batch_examples in batched(examples, self.options.batch_size, strict=False):
+            yield make_batch(batch_examples, self.stride, self.device)
 
 
 def start_from_skeletons(main: Training) -> None:
-    """Start a refining's bridging matrix from equation 6 on a skeleton RNN's probabilities."""
+    """Initialise the refining step's bridging matrix by equation 6 on a skeleton RNN's output."""
     assert isinstance(main.objective, Refining)
     examples, held_out = (
         [replace(example, images=example.images[..., :1, :1]) for example in side]

@@ -22,7 +22,7 @@ class Rgb(Source):
         return np.asarray(np.divide(maps.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C"))
 
     def reference(self, maps: Rows) -> np.ndarray:
-        """Colours have a fixed range."""
+        """Return no values, because colours have a fixed range."""
         return np.zeros(0)
 
 
@@ -40,5 +40,5 @@ class Flow(Source):
         return np.asarray((widen(maps) / (2 * MAX_FLOW_PIXELS) + 0.5).clip(0, 1))
 
     def reference(self, maps: Rows) -> np.ndarray:
-        """Flow has a fixed range."""
+        """Return no values, because flow has a fixed range."""
         return np.zeros(0)

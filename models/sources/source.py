@@ -1,4 +1,4 @@
-"""What every source is: it picks some of a clip's maps, and makes a network's inputs of them."""
+"""The source interface. A source picks some of a clip's maps and turns them into network inputs."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal, NamedTuple
@@ -31,7 +31,7 @@ class Source(ABC):
     dataset: ClassVar[str]
     version: ClassVar[int] = 1
     stacked: ClassVar[int] = 1  # How many maps make one image, as its channels.
-    channels: ClassVar[int] = 3  # Those of the network's input. A grey image is repeated.
+    channels: ClassVar[int] = 3  # The network's input has this many. A grey image is repeated.
     feature_kind: ClassVar[FeatureKind] = "activations"
     is_tunable: ClassVar[bool] = True
     is_temporal: ClassVar[bool] = False  # Whether it is fine-tuned by `tuning.temporal`.

@@ -12,14 +12,14 @@ from models.tensors import to_tensors
 
 
 class ClassifierNetwork(nn.Module):
-    """`trunk` has the `width` of its fc6 and, if it is VGG-16 or C3D, an `fc7`."""
+    """A classifier. `trunk` has the `width` of its fc6 and, if it is VGG-16 or C3D, an `fc7`."""
 
     def __init__(
         self, trunk: nn.Module, classes: int, dropout: tuple[float, float] = (0, 0)
     ) -> None:
         super().__init__()
         self.trunk = trunk
-        self.dropout = dropout  # after fc6, and before the class layer
+        self.dropout = dropout  # The rates apply after fc6 and before the class layer.
         self.last = nn.Linear(getattr(trunk, "width"), classes)  # noqa: B009
         nn.init.normal_(self.last.weight, std=0.001)
         nn.init.zeros_(self.last.bias)
@@ -39,16 +39,16 @@ class ClassifierNetwork(nn.Module):
         An example then gets the same ones however the batch is divided among parts and processes.
         """
         device = generator.device
-        chances = torch.tensor(self.dropout, device=device)[:, None]
+        rates = torch.tensor(self.dropout, device=device)[:, None]
         noise = torch.rand(count, 2, self.last.in_features, generator=generator, device=device)
-        return (noise >= chances) / (1 - chances)
+        return (noise >= rates) / (1 - rates)
 
     def overlay(self, weights: Mapping[str, np.ndarray]) -> None:
-        """Replace the weights that fine-tuning changed. Each must have its place here."""
+        """Replace the weights that fine-tuning changed. Each must exist in this network."""
         self.load_state_dict(self.state_dict() | to_tensors(weights))
 
     def freeze(self, count: int) -> None:
-        """Train all but the trunk's first `count` convolutions and full layers."""
+        """Freeze the trunk's first `count` convolutional or linear layers, and train the rest."""
         kinds = nn.Conv2d | nn.Conv3d | nn.Linear
         layers = [layer for layer in self.trunk.modules() if isinstance(layer, kinds)]
         first = layers[count].weight if count < len(layers) else self.last.weight

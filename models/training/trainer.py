@@ -1,4 +1,7 @@
-"""SGD with momentum, over parts of a batch and over processes. A resumed run equals a whole one."""
+"""SGD with momentum and gradient accumulation, in one or more processes.
+
+A resumed run equals an uninterrupted one.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -17,12 +20,13 @@ from models.tensors import to_arrays, to_tensors
 from models.training.network import ClassifierNetwork
 
 type Arrays = dict[str, np.ndarray]
-type Batch = tuple[np.ndarray, np.ndarray]  # inputs, and their labels
+type Batch = tuple[np.ndarray, np.ndarray]  # A batch holds inputs and their labels.
 
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 0.0005
-_LAST_LAYER_FACTOR = 10  # on the learning rate of the one layer that starts from nothing
-_LONGEST_GRADIENT = 20
+# This multiplies the learning rate of the class layer, which starts untrained.
+_LAST_LAYER_FACTOR = 10
+_MAX_GRADIENT_NORM = 20
 
 
 def learning_rate(schedule: Schedule, step: int) -> float:
@@ -30,7 +34,7 @@ def learning_rate(schedule: Schedule, step: int) -> float:
 
 
 class Trainer:
-    """If torch's process group is set up, every process in it must take the same steps."""
+    """Fine-tunes a network. In a torch process group, every process must take the same steps."""
 
     def __init__(
         self, network: ClassifierNetwork, schedule: Schedule, runtime: Runtime, seed: int
@@ -50,22 +54,26 @@ class Trainer:
             weight_decay=_WEIGHT_DECAY,
             fused=True,
         )
-        for weights in self.weights.values():  # else a first step that overflows leaves it unset
+        # Set the momentum now, because a first step that overflows would leave it unset.
+        for weights in self.weights.values():
             self.optimizer.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
         self.scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
-        self.shared: nn.parallel.DistributedDataParallel | None = None
+        self.ddp: nn.parallel.DistributedDataParallel | None = None
         self.rank, self.processes = 0, 1
         if distributed.is_initialized():
-            self.shared = nn.parallel.DistributedDataParallel(network)
+            self.ddp = nn.parallel.DistributedDataParallel(network)
             self.rank, self.processes = distributed.get_rank(), distributed.get_world_size()
-        # The rows of each batch that this process takes.
+        # This process takes these rows of each batch.
         self.own_rows = np.array_split(np.arange(schedule.batch_size), self.processes)[self.rank]
 
     def step(self, number: int, parts: Iterable[Batch], count: int) -> tuple[float, float]:
-        """From this process's `count` parts of a batch. Gives the batch's loss and accuracy."""
+        """Train on this process's `count` parts of a batch.
+
+        Return the whole batch's loss and accuracy.
+        """
         self.network.train()
         self.optimizer.zero_grad()
-        device, model = self.runtime.device, self.shared or self.network
+        device, model = self.runtime.device, self.ddp or self.network
         seed = int(np.random.default_rng([self.seed, number]).integers(2**62))
         generator = torch.Generator(device).manual_seed(seed)
         masks = self.network.draw_masks(self.schedule.batch_size, generator)[self.own_rows[0] :]
@@ -73,14 +81,15 @@ class Trainer:
         for index, (inputs, labels) in enumerate(parts, start=1):
             truth = torch.from_numpy(labels).to(device)
             own_masks, masks = masks[: len(labels)], masks[len(labels) :]
-            with self.shared.no_sync() if self.shared and index < count else nullcontext():
+            with self.ddp.no_sync() if self.ddp and index < count else nullcontext():
                 with self.runtime.autocast():
                     scores = model(torch.from_numpy(inputs).to(device).float(), own_masks).float()
                 loss = cross_entropy(scores, truth, reduction="sum") / self.schedule.batch_size
-                self.scaler.scale(loss * self.processes).backward()  # which DDP averages
-            right = (scores.argmax(dim=1) == truth).sum() / self.schedule.batch_size
-            totals += torch.stack([loss.detach(), right])
-        if self.shared:
+                # DDP divides by the number of processes.
+                self.scaler.scale(loss * self.processes).backward()
+            correct = (scores.argmax(dim=1) == truth).sum() / self.schedule.batch_size
+            totals += torch.stack([loss.detach(), correct])
+        if self.ddp:
             distributed.all_reduce(totals)
         mean_loss, accuracy = totals.tolist()
         if not math.isfinite(mean_loss):
@@ -89,24 +98,23 @@ class Trainer:
         for group, factor in zip(self.optimizer.param_groups, (1, _LAST_LAYER_FACTOR), strict=True):
             group["lr"] = factor * learning_rate(self.schedule, number)
         self.scaler.unscale_(self.optimizer)
-        nn.utils.clip_grad_norm_(self.weights.values(), _LONGEST_GRADIENT)
+        nn.utils.clip_grad_norm_(self.weights.values(), _MAX_GRADIENT_NORM)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return mean_loss, accuracy
 
     @torch.no_grad()
     def validate(self, batches: Iterable[Batch]) -> tuple[float, float]:
-        """The loss and accuracy."""
+        """Return the loss and accuracy."""
         self.network.eval()
-        found = []
+        results = []
         for inputs, labels in batches:
             with self.runtime.autocast():
                 scores = self.network(torch.from_numpy(inputs).to(self.runtime.device).float())
-            found.append((scores.float().cpu(), torch.from_numpy(labels)))
-        scores, truth = map(torch.cat, zip(*found, strict=True))
-        return float(cross_entropy(scores, truth)), float(
-            (scores.argmax(1) == truth).float().mean()
-        )
+            results.append((scores.float().cpu(), torch.from_numpy(labels)))
+        scores, truth = map(torch.cat, zip(*results, strict=True))
+        accuracy = (scores.argmax(1) == truth).float().mean()
+        return float(cross_entropy(scores, truth)), float(accuracy)
 
     def state(self) -> dict[str, Arrays]:
         return {

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, with no locks."""
+"""Write files atomically, without locks."""
 
 import json
 import os
@@ -49,12 +49,12 @@ def read_json(path: Path) -> Any:
 
 
 def leftovers(folder: Path) -> Iterator[Path]:
-    """The temporary files below `folder` whose writer has died, or has been idle for an hour."""
+    """Yield the temporary files below `folder` whose writer has died or been idle for an hour."""
     for parent, _, names in os.walk(folder):
         for name in names:
             if match := _TEMPORARY.fullmatch(name):
                 path = Path(parent, name)
-                with suppress(FileNotFoundError):  # its writer has just finished
+                with suppress(FileNotFoundError):  # Its writer may have just finished.
                     idle = time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
                     if idle or (match["host"] == _HOST and _has_died(int(match["pid"]))):
                         yield path

@@ -1,4 +1,4 @@
-"""Whether a file that we wrote is still as we wrote it, as far as its format can tell."""
+"""Check that a file is still as it was written, as far as its format can tell."""
 
 import hashlib
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _ENDINGS = {".csv": b"\n", ".html": b"</html>", ".png": b"IEND\xaeB`\x82"}
 
 
 def is_intact(path: Path) -> bool:
-    """Read the whole file, unless it has not changed since this process last did."""
+    """Check the whole file, unless it has not changed since this process last checked it."""
     if not finished_size(path):
         return False
     stat = path.stat()

@@ -1,4 +1,4 @@
-"""Keys: short hashes of all that decides an artifact's content."""
+"""Cache keys, which are short hashes of everything that decides an artifact's content."""
 
 import hashlib
 import json
@@ -12,7 +12,8 @@ from pathlib import Path
 from storage.cache.atomic import read_json, write_json
 
 KEY_LENGTH = 16
-_SETTLING_NS = 2 * 10**9  # a file changed this recently could change again with the same timestamp
+# A file that changed this recently could change again and keep its timestamp.
+_SETTLING_NS = 2 * 10**9
 
 
 def derive_key(*parts: object) -> str:
@@ -25,14 +26,14 @@ def file_digest(path: str | Path) -> str:
 
 
 def content_digests(contents: Sequence[Sequence[str]], index: Path | None = None) -> list[str]:
-    """One digest for each list of files. `index` remembers those whose files have not changed."""
+    """Return a digest for each list of files. The file `index` caches those of unchanged files."""
     known: dict[str, str] = (read_json(index) if index else None) or {}
     now = time.time_ns()
     stamps, settled = [], set()
     for files in contents:
         stats = [os.stat(file) for file in files]
-        facts = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]
-        stamp = hashlib.sha256(repr((files, facts)).encode()).hexdigest()[: 2 * KEY_LENGTH]
+        metadata = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]
+        stamp = hashlib.sha256(repr((files, metadata)).encode()).hexdigest()[: 2 * KEY_LENGTH]
         stamps.append(stamp)
         if all(now - stat.st_ctime_ns > _SETTLING_NS for stat in stats):
             settled.add(stamp)
@@ -41,7 +42,8 @@ def content_digests(contents: Sequence[Sequence[str]], index: Path | None = None
     with ThreadPoolExecutor(8) as pool:
         known.update(zip(new, pool.map(_content_digest, new.values()), strict=True))
     if index and not settled.isdisjoint(new):
-        with suppress(OSError):  # `clean` must work on a full disk, and `status` on a read-only one
+        # `clean` must work on a full disk, and `status` on a read-only one.
+        with suppress(OSError):
             write_json(index, {stamp: known[stamp] for stamp in settled})
     return [known[stamp] for stamp in stamps]
 

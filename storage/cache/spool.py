@@ -8,7 +8,7 @@ import numpy as np
 
 
 class SpooledRows:
-    """Rows in memory. Past `max_bytes`, unless that is 0, they move to a file with no name."""
+    """Rows in memory, which move to an unnamed temporary file past `max_bytes` unless that is 0."""
 
     def __init__(self, like: np.ndarray, max_bytes: int) -> None:
         self._file = SpooledTemporaryFile(max_bytes)  # noqa: SIM115
@@ -38,7 +38,7 @@ class SpooledRows:
 
 
 class Spool:
-    """It is written like an artifact and read like one, and gives back exactly what it got."""
+    """A store that is written and read like an artifact, and returns exactly what was written."""
 
     def __init__(self, attributes: Mapping[str, Any], max_bytes: int) -> None:
         self.attributes = attributes

@@ -1,4 +1,4 @@
-"""The datasets: a reader each, and one line in `NAMED`."""
+"""The datasets. Each has a reader and an entry in `NAMED`."""
 
 import os
 import re
@@ -51,7 +51,10 @@ NAMED = {
 
 
 def read_dataset(name: str, location: Path) -> Dataset:
-    """`name` is a key of `NAMED`, or else anything: then `location` says what the dataset is."""
+    """Read the dataset `name` from `location`.
+
+    If `name` is not in `NAMED`, then `location` is a folder, a manifest or a single video.
+    """
     if name in NAMED:
         return NAMED[name].read(location)
     if not location.exists():
@@ -68,9 +71,9 @@ def read_dataset(name: str, location: Path) -> Dataset:
 
 
 def is_from_sensor(dataset: Dataset) -> bool:
-    """Whether most of some of its clips are recordings."""
-    some = Random(0).sample(dataset.clips, min(len(dataset.clips), 15))
-    found = [is_recording(clip.path) for clip in some if os.path.exists(clip.path)]
+    """Return whether most clips in a random sample are a depth sensor's recordings."""
+    sampled = Random(0).sample(dataset.clips, min(len(dataset.clips), 15))
+    found = [is_recording(clip.path) for clip in sampled if os.path.exists(clip.path)]
     return 2 * sum(found) > len(found)
 
 
@@ -78,7 +81,7 @@ def regroup(dataset: Dataset, pattern: str) -> Dataset:
     clips = []
     for clip in dataset.clips:
         match = re.search(pattern, stem(clip.name))
-        group = match and match[min(match.re.groups, 1)]
+        group = match[min(match.re.groups, 1)] if match else None
         if not group:
             problem = f"data.group_pattern {pattern!r} finds no group in {stem(clip.name)!r}"
             return replace(dataset, untrainable=problem)

@@ -36,7 +36,7 @@ def read_activitynet(root: Path) -> Dataset:
 
 
 def _longest_label(annotations: list[dict[str, Any]]) -> str:
-    """The label that covers the most time; of equals, the first in the alphabet."""
+    """Return the label that covers the most time. A tie goes to the first in the alphabet."""
     seconds: dict[str, float] = defaultdict(float)
     for annotation in annotations:
         start, end = annotation["segment"]

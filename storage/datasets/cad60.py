@@ -28,6 +28,7 @@ def read_cad60(root: Path) -> Dataset:
             folder = path.with_name(number.zfill(10))
             joints = folder.with_suffix(".txt")
             name = f"{person}/{folder.name}"
-            clips.append(Clip(name, str(folder), label, person, str(joints) * joints.exists()))
+            skeleton = str(joints) if joints.exists() else ""
+            clips.append(Clip(name, str(folder), label, person, skeleton))
     people = sorted({clip.group for clip in clips})
     return leave_out(clips, [[person] for person in people], _SEQUENCES)

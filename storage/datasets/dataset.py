@@ -17,11 +17,11 @@ class Clip(NamedTuple):
     path: str
     label: str = ""
     group: str = ""
-    joints: str = ""  # the path of its skeleton, if it has one
+    joints: str = ""  # This is the path of its skeleton, if it has one.
 
 
 class Split(NamedTuple):
-    """Positions in the dataset's clips."""
+    """The training and test clips, as indices into the dataset's clips."""
 
     train: Sequence[int]
     test: Sequence[int]
@@ -29,7 +29,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """With no `splits` it is cross-validated, unless `untrainable` says why it can't be."""
+    """A dataset. With no `splits` it is cross-validated, unless `untrainable` says why not."""
 
     clips: list[Clip]
     splits: Sequence[Split] = ()
@@ -51,7 +51,10 @@ SIDES = {
 
 
 def split_by_side(sides: Sequence[str]) -> list[Split]:
-    """Test on `test`, else on `validation`, and train on the rest. No split if all is one side."""
+    """Test on `test`, or else on `validation`, and train on the rest.
+
+    Return no split if either side would be empty.
+    """
     held_out = TEST if TEST in sides else VALIDATION
     train = [index for index, side in enumerate(sides) if side != held_out]
     test = [index for index, side in enumerate(sides) if side == held_out]
@@ -73,7 +76,7 @@ class Download:
         return self.paths.get(stem(name), f"{self.root}/{name}")
 
     def lists(self, pattern: str) -> list[Path]:
-        """The annotation files that match `pattern`, up to two folders down."""
+        """Return the annotation files that match `pattern`, up to two folders down."""
         found = (path for depth in range(3) for path in self.root.glob("*/" * depth + pattern))
         return sorted(path for path in found if not path.name.startswith("."))
 
@@ -86,23 +89,25 @@ def official_splits(splits: Iterable[tuple[list[Clip], list[Clip]]]) -> Dataset:
     """Join the (train, test) lists of several splits over one list of clips."""
     positions: dict[Clip, int] = {}
 
-    def place(clips: list[Clip]) -> list[int]:
+    def indices_of(clips: list[Clip]) -> list[int]:
         return [positions.setdefault(clip, len(positions)) for clip in clips]
 
-    placed = [Split(place(train), place(test)) for train, test in splits]
-    return Dataset(list(positions), placed, official=True)
+    indexed = [Split(indices_of(train), indices_of(test)) for train, test in splits]
+    return Dataset(list(positions), indexed, official=True)
 
 
 def leave_out(clips: list[Clip], folds: Iterable[Collection[str]], official_count: int) -> Dataset:
-    """A split for each fold of groups, which tests them and trains on all the others."""
+    """Make a split for each fold of groups, which tests on them and trains on all the others."""
     sides = ([TEST if clip.group in fold else TRAIN for clip in clips] for fold in folds)
     splits = [split for each in sides for split in split_by_side(each)]
     if not splits:
         return Dataset(
             clips, untrainable="The protocol needs people to train on and others to test"
         )
-    notes = [f"Found {len(clips)} of the protocol's {official_count} sequences."]
-    return Dataset(clips, splits, official=True, notes=notes * (len(clips) != official_count))
+    notes = []
+    if len(clips) != official_count:
+        notes.append(f"Found {len(clips)} of the protocol's {official_count} sequences.")
+    return Dataset(clips, splits, official=True, notes=notes)
 
 
 def read_lines(path: Path) -> list[str]:

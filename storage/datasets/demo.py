@@ -19,7 +19,7 @@ _CLIPS = {"train": 5, "test": 3}
 
 @dataclass(frozen=True)
 class Pose:
-    """Metres from the figure's starting point, and radians."""
+    """A pose, in metres from the figure's starting point. `arms` is in radians."""
 
     right: float = 0
     nearer: float = 0
@@ -45,7 +45,7 @@ def read_demo(root: Path) -> Dataset:
             _render_all(draft / "demo")
             (draft / "demo").replace(root)
         except OSError:
-            if not (root / "train").is_dir():  # else another run has just rendered it
+            if not (root / "train").is_dir():  # If it exists, another run has just rendered it.
                 raise
         finally:
             shutil.rmtree(draft)
@@ -107,7 +107,7 @@ def _draw_figure(
 
     def limb(joints: list[tuple[float, float]], metres: float, colour: np.ndarray) -> None:
         line = np.array([_project(x + across, up, z) for across, up in joints])
-        for width, shade in ((1, 0.7), (0.6, 1.0)):  # darker at the edges, to look round
+        for width, shade in ((1, 0.7), (0.6, 1.0)):  # Darker edges make the limb look round.
             pixels = max(round(width * metres * _FOCAL / z), 1)
             cv2.polylines(image, [line], False, (shade * colour).tolist(), pixels, cv2.LINE_AA)
 

@@ -24,30 +24,31 @@ def read_folder(root: Path) -> Dataset:
         )
     sides = [SIDES.get(parts[0].lower(), "") for parts in paths]
     # A class may itself be called "train", so sides need class folders, or nothing beside them.
-    sided = all(sides) or any(
+    has_sides = all(sides) or any(
         side and len(parts) > 2 for side, parts in zip(sides, paths, strict=True)
     )
-    level = int(sided)
-    clips = [
-        Clip(
-            "/".join(parts), "/".join([str(root), *parts]), parts[level] * (len(parts) > level + 1)
-        )
-        for parts in paths
-    ]
-    if strays := [c.name for c, side in zip(clips, sides, strict=True) if sided and not side]:
+    level = 1 if has_sides else 0
+    clips = []
+    for parts in paths:
+        label = parts[level] if len(parts) > level + 1 else ""
+        clips.append(Clip("/".join(parts), "/".join([str(root), *parts]), label))
+    if strays := [c.name for c, side in zip(clips, sides, strict=True) if has_sides and not side]:
         return Dataset(clips, untrainable=f"Under neither train nor test in {root}: {some(strays)}")
-    if loose := [clip.name for clip in clips if not clip.label]:
-        hint = ". Arrays beside pictures must be listed in a manifest" * bool(find_arrays(root))
-        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(loose)}{hint}")
+    if unlabelled := [clip.name for clip in clips if not clip.label]:
+        hint = ". Arrays beside pictures must be listed in a manifest" if find_arrays(root) else ""
+        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(unlabelled)}{hint}")
     used = {root.joinpath(*parts[: level + 1]) for parts in paths}
     parents = sorted({folder.parent for folder in used})
     empty = [f.relative_to(root) for p in parents for f in subfolders(p) if f not in used]
-    notes = [f"Left out, as they hold no video of a known type: {some(empty)}"] * bool(empty)
-    return Dataset(clips, split_by_side(sides) if sided else (), notes=notes)
+    notes = [f"Left out, as they hold no video of a known type: {some(empty)}"] if empty else []
+    return Dataset(clips, split_by_side(sides) if has_sides else (), notes=notes)
 
 
 def _find_clips(root: Path) -> list[str]:
-    """Arrays are clips only where there is no colour video, beside which they could be anything."""
+    """Return the clips' names. Arrays count only if there is no colour video.
+
+    Beside colour video, an array could hold anything.
+    """
     videos = list(find_videos(root))
     named_depth = {name for name in videos if name.lower().endswith("/depth")}
     takes = {_parent(name) for name in named_depth if is_recording(f"{root}/{name}")}

@@ -34,5 +34,5 @@ def read_hmdb51(root: Path) -> Dataset:
 
 
 def _source(name: str, label: str) -> str:
-    """The film or web video that a clip was cut from: its name up to the class."""
+    """Return the film or web video that a clip was cut from, which is its name up to the class."""
     return name.rpartition(f"_{label}_")[0] or name

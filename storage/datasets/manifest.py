@@ -17,12 +17,15 @@ _COLUMNS = {
 
 def read_manifest(manifest: Path) -> Dataset:
     listed: dict[str, tuple[Clip, str]] = {}
-    needs = [{"path", "label"}, {"path"}]  # without labels, the stages up to the features still run
-    _, places, rows = read_table(
+    # Without labels, the stages up to the features still run.
+    needs = [{"path", "label"}, {"path"}]
+    _, column_indices, rows = read_table(
         manifest, _COLUMNS, needs, "path and label (split, group optional)"
     )
     for line, cells in rows:
-        row = {name: cells[places[name]] if name in places else "" for name in _COLUMNS}
+        row = {
+            name: cells[column_indices[name]] if name in column_indices else "" for name in _COLUMNS
+        }
         where = f"{manifest}, line {line}"
         if not row["path"]:
             raise Depth2ActionError(f"{where}: the path is empty")

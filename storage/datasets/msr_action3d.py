@@ -15,7 +15,7 @@ _ACTIONS = (
     *("forward kick", "side kick", "jog", "tennis swing", "tennis serve", "golf swing"),
     "pick up and throw",
 )
-# The usual list of 557 leaves these out, for their skeletons.
+# The usual list of 557 sequences leaves these out because of their skeletons.
 _LEFT_OUT = (
     *("a02_s03_e02", "a04_s03_e01", "a07_s04_e01", "a13_s09_e01", "a13_s09_e02"),
     *("a13_s09_e03", "a14_s03_e01", "a20_s07_e01", "a20_s07_e03", "a20_s10_e03"),

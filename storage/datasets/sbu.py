@@ -31,7 +31,8 @@ def read_sbu(root: Path) -> Dataset:
                     f"{root} holds {name} twice. Give --data-dir the clean version alone."
                 )
             label = _CLASSES[int(match[2]) - 1]
-            clips[name] = Clip(name, str(folder), label, match[1], str(joints) * joints.exists())
+            skeleton = str(joints) if joints.exists() else ""
+            clips[name] = Clip(name, str(folder), label, match[1], skeleton)
     if not clips:
         raise Depth2ActionError(f"No depth images in {root}.\n{_INSTRUCTIONS}")
     return leave_out(sorted(clips.values()), _FOLDS, _SEQUENCES)

@@ -22,7 +22,7 @@ def read_takes(
     official_count: int,
     left_out: Collection[str] = (),
 ) -> Dataset:
-    """`depth` and `joints` are the endings of those files' names, the preferred one first."""
+    """Read the dataset. `depth` and `joints` list file name endings, the preferred one first."""
     takes: dict[tuple[int, int, str], dict[str, Path]] = defaultdict(dict)
     for path in walk_files(root):
         if (match := _NAME.fullmatch(path.name.lower())) and match[1] not in left_out:

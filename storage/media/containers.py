@@ -1,4 +1,4 @@
-"""Tell that a video file was cut short, from the length that its container declares.
+"""Detect a truncated video file from the length that its container declares.
 
 A decoder plays what is left of such a file without complaint, and frame counts in headers are too
 rough to show it.
@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 
 def missing_bytes(path: str) -> int:
-    """How much shorter an AVI, MP4, MOV, MKV or WebM file is than it says. 0 if it can't say."""
+    """Return how many bytes an AVI, MP4, MOV, MKV or WebM file lacks, or 0 if that is unknown."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         head = file.read(8)
@@ -29,7 +29,10 @@ def missing_bytes(path: str) -> int:
 
 
 def played_seconds(path: str) -> float:
-    """How long an MP4 or MOV plays, or else infinity. Cut losslessly, it counts hidden frames."""
+    """Return how long an MP4 or MOV plays, or infinity if that is unknown.
+
+    The frame count can't tell, because after a lossless cut it includes hidden frames.
+    """
     with open(path, "rb") as file:
         for kind, start, end in _mp4_boxes(file, 0, os.fstat(file.fileno()).st_size):
             for inner, header, _ in _mp4_boxes(file, start + 8, end if kind == b"moov" else 0):
@@ -41,7 +44,7 @@ def played_seconds(path: str) -> float:
 
 
 def _mp4_boxes(file: BinaryIO, end: int, size: int) -> Iterator[tuple[bytes, int, int]]:
-    """The kind, start and end of each box between two positions."""
+    """Yield the type, start and end of each box between two positions."""
     while end + 8 <= size:
         file.seek(end)
         box = file.read(16)
@@ -49,7 +52,7 @@ def _mp4_boxes(file: BinaryIO, end: int, size: int) -> Iterator[tuple[bytes, int
         if length == 1:
             length = int.from_bytes(box[8:], "big")
         if length < 8 or (end + length > size and box[4:8] not in (b"mdat", b"moov", b"moof")):
-            break  # a box that runs to the file's end, or a camera's own trailer
+            break  # This box runs to the file's end, or is a camera's own trailer.
         yield box[4:8], end, end + length
         end += length
 
@@ -57,7 +60,8 @@ def _mp4_boxes(file: BinaryIO, end: int, size: int) -> Iterator[tuple[bytes, int
 def _matroska_length(file: BinaryIO) -> int:
     file.seek(4)
     file.seek(_read_matroska_size(file), os.SEEK_CUR)
-    if file.read(4) != b"\x18\x53\x80\x67":  # the segment, which holds everything else
+    # This is the ID of the segment, which holds everything else.
+    if file.read(4) != b"\x18\x53\x80\x67":
         return 0
     return _read_matroska_size(file) + file.tell()
 
@@ -65,6 +69,6 @@ def _matroska_length(file: BinaryIO) -> int:
 def _read_matroska_size(file: BinaryIO) -> int:
     first = file.read(1)
     width = min(9 - int.from_bytes(first, "big").bit_length(), 8)
-    unknown = (1 << 7 * width) - 1  # what a live recording writes
+    unknown = (1 << 7 * width) - 1  # A live recording writes this size.
     size = int.from_bytes(first + file.read(width - 1), "big") & unknown
     return 0 if size == unknown else size

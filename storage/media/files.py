@@ -1,4 +1,4 @@
-"""Which files are videos or frames, and finding them on disk."""
+"""Recognise videos and frames, and find them on disk."""
 
 import os
 import re
@@ -28,20 +28,20 @@ def _natural_order(name: str) -> list[str | int]:
 
 
 def image_files(folder: str | Path) -> list[str]:
-    """A folder's images, with `frame2` before `frame10`."""
+    """Return a folder's images in natural order, with `frame2` before `frame10`."""
     names = sorted(_select(sorted(os.listdir(folder)), IMAGE_SUFFIXES), key=_natural_order)
     return [os.path.join(folder, name) for name in names]
 
 
 def depth_files(folder: str | Path) -> list[str]:
-    """A folder's images, less the pictures beside its depth: PNGs win, then names with depth."""
+    """Return a folder's depth images, preferring PNGs and then names that contain "depth"."""
     files = image_files(folder)
     files = [file for file in files if file.lower().endswith(".png")] or files
     return [file for file in files if "depth" in os.path.basename(file).lower()] or files
 
 
 def is_recording(path: str) -> bool:
-    """Whether it is plainly from a depth sensor: an array, or a folder of 16-bit grey PNGs."""
+    """Return whether `path` is clearly sensor depth: an array, or a folder of 16-bit grey PNGs."""
     if not os.path.isdir(path):
         return path.lower().endswith(ARRAY_SUFFIXES)
     for first in depth_files(path)[:1]:
@@ -52,20 +52,20 @@ def is_recording(path: str) -> bool:
 
 
 def joints_beside(recording: str) -> str:
-    """The path of a user's joints for a recording, or "" if there are none."""
+    """Return the path of a user's joints for a recording, or "" if there are none."""
     path = re.sub(r"\.(npy|mat|bin)$", "", recording, flags=re.IGNORECASE) + JOINTS_SUFFIX
     return path if os.path.isfile(path) else ""
 
 
 def content_files(video: str) -> list[str]:
-    """The files that make up a video or a folder of frames. None, if it is missing."""
+    """Return the files that make up a video or a folder of frames, or [] if it is missing."""
     if os.path.isfile(video):
         return [video]
     return image_files(video) if os.path.isdir(video) else []
 
 
 def is_one_video(path: Path) -> bool:
-    """Whether `path` is a video file, or a folder with frames and with no videos or folders."""
+    """Return whether `path` is a video file, or a folder of frames with no videos or subfolders."""
     if not path.is_dir():
         return path.suffix.lower() in VIDEO_SUFFIXES + ARRAY_SUFFIXES
     names = os.listdir(path)
@@ -82,7 +82,7 @@ def _raise(error: OSError) -> None:
 
 
 def _walk(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk` through links, less what is hidden and any link to a folder above."""
+    """Walk like `os.walk`, following links but skipping hidden names and links to ancestors."""
     for parent, folders, files in os.walk(root, onerror=_raise, followlinks=True):
         inside = os.path.realpath(parent) + os.sep
         folders[:] = sorted(
@@ -94,22 +94,22 @@ def _walk(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 def walk_files(root: Path) -> list[Path]:
-    """Every file below `root`, which need not exist."""
+    """Return every file below `root`, which need not exist."""
     found = _walk(root) if root.is_dir() else ()
     return [Path(parent, name) for parent, _, files in found for name in files]
 
 
 def find_arrays(root: Path) -> list[str]:
-    """The recordings that are files below `root`, relative to it."""
+    """Return the array recordings below `root`, relative to it."""
     names = [path.relative_to(root).as_posix() for path in walk_files(root)]
     return [name for name in _select(names, ARRAY_SUFFIXES) if not name.endswith(JOINTS_SUFFIX)]
 
 
 def find_videos(root: Path) -> Iterator[str]:
-    """The video files, and the folders that hold only frames, below `root`, relative to it."""
+    """Yield the video files and the folders of frames below `root`, relative to it."""
     for parent, folders, files in _walk(root):
         videos = _select(files, VIDEO_SUFFIXES)
-        stems = set(map(stem, videos))  # a video's own frames are not a clip
+        stems = set(map(stem, videos))  # A video's extracted frames are not another clip.
         folders[:] = [n for n in folders if not (n in stems and is_one_video(Path(parent, n)))]
         relative = Path(parent).relative_to(root).as_posix()
         yield from (videos if relative == "." else [f"{relative}/{name}" for name in videos])
@@ -118,7 +118,7 @@ def find_videos(root: Path) -> Iterator[str]:
 
 
 def stem(name: str) -> str:
-    """A video's own name, without its folder or suffix."""
+    """Return a video's name without its folder or suffix."""
     base = name.rpartition("/")[2]
     return (
         base.rpartition(".")[0] if base.lower().endswith(VIDEO_SUFFIXES + ARRAY_SUFFIXES) else base

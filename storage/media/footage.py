@@ -13,12 +13,12 @@ from configs.settings import Frames
 from storage.media import recordings, video
 
 _DEFAULT_FPS = 30
-# Width over height, for the cameras and depth sensors in common use.
+# These are the aspect ratios of common cameras and depth sensors.
 _USUAL_ASPECTS = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9, 512 / 424, 640 / 576, 848 / 480)
 
 
 class Footage(ABC):
-    """It is read once, as colour or as depth. Either raises BadVideoError if it is unusable."""
+    """A clip that is read once, as colour or depth. An unusable one raises BadVideoError."""
 
     is_in_memory = False
 

@@ -11,11 +11,12 @@ from configs.errors import BadVideoError
 from storage.media.files import depth_files
 from storage.media.video import Header, read_image, within_limits
 
-_NO_READING = 65535  # how some 16-bit cameras say so; the others say 0
+# Some 16-bit cameras mark a missing reading with this value, and others with 0.
+_NO_READING = 65535
 
 
 def recording_header(path: str, fps: float) -> Header:
-    """Raises BadVideoError if it is no recording, or is past a limit."""
+    """Return the header. Raise BadVideoError if `path` is not a recording or exceeds a limit."""
     return _open(path, fps)[0]
 
 
@@ -39,8 +40,12 @@ def clean_recording(frames: Iterable[np.ndarray], short_side: int) -> Iterator[n
 
 
 def clean_depth(frame: np.ndarray, short_side: int) -> np.ndarray:
-    """float32 in the sensor's own unit, with 0 for no reading, and no larger than `short_side`."""
-    if (scale := short_side / min(frame.shape)) < 1:  # averaging would mix in the zeros
+    """Return float32 depth in the sensor's unit, with 0 for no reading.
+
+    A frame whose short side exceeds `short_side` is shrunk to it.
+    """
+    # Pick pixels, as averaging would mix in zeros.
+    if (scale := short_side / min(frame.shape)) < 1:
         counts = (max(round(side * scale), 1) for side in frame.shape)
         pairs = zip(frame.shape, counts, strict=True)
         frame = frame[np.ix_(*((2 * np.arange(n) + 1) * side // (2 * n) for side, n in pairs))]
@@ -62,14 +67,15 @@ def _read_depth_image(path: str) -> np.ndarray:
     if image.ndim == 2:
         return image
     name = os.path.basename(path)
-    is_sbu = re.fullmatch(r"depth_\d{6}\.png", name)  # only its first channel is known to be depth
+    # In SBU's images, only the first channel is known to be depth.
+    is_sbu = re.fullmatch(r"depth_\d{6}\.png", name)
     if not is_sbu and (image[..., 0] != image[..., 1]).any():
         raise BadVideoError(f"{name} is a colour picture, not depth")
     return image[..., 0]
 
 
 def _read_array(path: str) -> np.ndarray:
-    """(frames, height, width). Only a .mat file is read into memory."""
+    """Return (frames, height, width). Only a .mat file is read into memory."""
     suffix = os.path.splitext(path)[1].lower()
     if not os.path.getsize(path):
         raise BadVideoError("the file is empty")
@@ -106,12 +112,12 @@ def read_numpy(path: str) -> np.ndarray:
 
 
 def read_matlab(path: str) -> np.ndarray:
-    """The file's one three-dimensional array, with its last axis, which is time, put first."""
+    """Return the file's only three-dimensional array, with its last axis (time) moved first."""
     from scipy.io import loadmat
 
     try:
         variables = loadmat(path).values()
-    except Exception as error:  # SciPy's reader raises many unrelated types
+    except Exception as error:  # SciPy's reader raises many unrelated types.
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise BadVideoError(f"cut short, or not a MATLAB file saved with -v7: {error}") from None

@@ -24,7 +24,7 @@ def list_pairs(folder: Path) -> list[tuple[str, str]]:
 
 
 def read_pair(files: tuple[str, str]) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 RGB, and float32 metres with 0 where depth is unknown."""
+    """Return uint8 RGB, and float32 depth in metres with 0 where it is unknown."""
     rgb = cv2.imread(files[0], cv2.IMREAD_COLOR_RGB)
     millimetres = cv2.imread(files[1], cv2.IMREAD_UNCHANGED)
     if rgb is None:

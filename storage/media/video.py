@@ -47,7 +47,7 @@ class Header:
 
 
 def read_header(path: str, settings: Frames) -> Header:
-    """Raises BadVideoError, without decoding the video, if it is unusable or past a limit."""
+    """Return the header without decoding. Raise BadVideoError if it is unusable or past a limit."""
     if os.path.isdir(path):
         files = image_files(path)
         height, width = read_image(files[0]).shape[:2]
@@ -106,19 +106,21 @@ def _decode_file(path: str, settings: Frames) -> Iterator[tuple[float, np.ndarra
             if rate_cap.keeps(seconds):
                 decoded, frame = capture.retrieve()
                 if not decoded:
-                    raise _blame(path, f"frame {count} can't be decoded")
+                    raise _bad_video_error(path, f"frame {count} can't be decoded")
                 yield seconds, frame
     if count + 1 < header.frames:
         _check_machine(path)
     if not count:
-        raise _blame(path, "no frame can be decoded")
+        raise _bad_video_error(path, "no frame can be decoded")
     if count + 1 < header.frames / 2 and seconds < min(header.seconds, played_seconds(path)) / 2:
-        raise _blame(path, f"cut short: only {count} of {header.frames} frames can be decoded")
+        raise _bad_video_error(
+            path, f"cut short: only {count} of {header.frames} frames can be decoded"
+        )
 
 
 @contextmanager
 def _capture(path: str) -> Iterator[cv2.VideoCapture]:
-    if path.encode(errors="replace").decode() != path:  # OpenCV would crash
+    if path.encode(errors="replace").decode() != path:  # OpenCV would crash on such a path.
         raise BadVideoError("its path is not valid UTF-8")
     if not os.path.getsize(path):
         raise BadVideoError("the file is empty")
@@ -127,7 +129,7 @@ def _capture(path: str) -> Iterator[cv2.VideoCapture]:
     capture = cv2.VideoCapture(os.path.abspath(path), cv2.CAP_FFMPEG)
     try:
         if not capture.isOpened():
-            raise _blame(path, "not a video, or cut short before its index")
+            raise _bad_video_error(path, "not a video, or cut short before its index")
         yield capture
     finally:
         capture.release()
@@ -172,11 +174,11 @@ def read_image(path: str, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
 
 
 def _check_machine(path: str) -> None:
-    """OpenCV hides why it stopped, so let a failing disk or a lack of memory show itself."""
+    """Raise the error of a failing disk or a lack of memory, since OpenCV hides why it stopped."""
     file_digest(path)
     np.empty(2**29, np.uint8)
 
 
-def _blame(path: str, reason: str) -> BadVideoError:
+def _bad_video_error(path: str, reason: str) -> BadVideoError:
     _check_machine(path)
     return BadVideoError(reason)
