@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.harness import BUILTIN, gather, measure
 from configs.settings import Codebook, Settings
-from models.encoders.encoder import unit
+from models.encoders.encoder import l2_normalize
 from models.encoders.vlad import Vlad, fit_codebook, latent_concepts
 from models.halves import widen
 from models.rows import Arrays
@@ -45,7 +45,8 @@ def least_cosines(exact: list[Arrays], other: list[Arrays]) -> np.ndarray:
     def vectors(video: Arrays) -> list[np.ndarray]:
         described = codebook.transform(video, Settings())
         return [
-            unit(widen(v).ravel()) for v in (described["fc6"], video["conv5"], described["conv5"])
+            l2_normalize(widen(v).ravel())
+            for v in (described["fc6"], video["conv5"], described["conv5"])
         ]
 
     pairs = zip(map(vectors, exact), map(vectors, other), strict=True)

@@ -27,13 +27,15 @@ class DamagedArtifactError(Depth2ActionError):
         return "{} {}".format(*self.args)
 
 
-def with_reasons(skipped: Iterable[tuple[str, str]], *, most: int = 10) -> str:
+def with_reasons(skipped: Iterable[tuple[str, str]], *, max_count: int = 10) -> str:
     """List the first few skipped videos with their reasons, one per line."""
-    return some((f"  {name}: {reason}" for name, reason in skipped), most=most, separator="\n")
+    return join_first(
+        (f"  {name}: {reason}" for name, reason in skipped), max_count=max_count, separator="\n"
+    )
 
 
-def some(items: Iterable[object], *, most: int = 5, separator: str = ", ") -> str:
+def join_first(items: Iterable[object], *, max_count: int = 5, separator: str = ", ") -> str:
     """Join the first few `items` for a message, and say how many more there are."""
     names = [str(item) for item in items]
-    rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
-    return separator.join(names[:most] + rest)
+    rest = [f"and {len(names) - max_count:,} more"] if len(names) > max_count else []
+    return separator.join(names[:max_count] + rest)

@@ -6,8 +6,8 @@ _MAX_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 def to_half(values: np.ndarray) -> np.ndarray:
-    """Return values as they are stored: in float16, and capped at its largest finite value."""
-    return _convert(np.minimum(values, _MAX_FLOAT16), np.float16)
+    """Return values as they are stored: in float16, and clipped to its finite range."""
+    return _convert(np.clip(values, -_MAX_FLOAT16, _MAX_FLOAT16), np.float16)
 
 
 def widen(values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from models.gpus import gpu_problem, usable_gpus, without_tf32
 type Outputs = tuple[np.ndarray, ...]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_MOST_LANES = 8
+_MAX_LANES = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Runtime:
     @property
     def lanes(self) -> int:
         """Batches in flight. On a CPU, a batch to each core beats all cores on one batch."""
-        return 2 if self.device.type == "cuda" else min(self.cores, _MOST_LANES)
+        return 2 if self.device.type == "cuda" else min(self.cores, _MAX_LANES)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, self.precision != "fp32")

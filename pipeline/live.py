@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from configs.settings import Settings
-from models.classifiers.fusion import consensus
+from models.classifiers.fusion import mean_probabilities
 from models.halves import to_half
 from pipeline.prediction import Prediction
 
@@ -32,11 +32,11 @@ class LiveRecognizer:
 
     def reset(self) -> None:
         """Forget all frames so far, to begin another action."""
-        from models.prnn.inputs import Viewer
-        from models.prnn.network import Watcher
+        from models.prnn.inputs import FramePreprocessor
+        from models.prnn.network import StreamingPredictor
 
-        self._viewer = Viewer(self._settings.prnn.input)
-        self._watchers = [Watcher(network) for network, _ in self._networks]
+        self._preprocessor = FramePreprocessor(self._settings.prnn.input)
+        self._predictors = [StreamingPredictor(network) for network, _ in self._networks]
         self._shape: tuple[int, ...] | None = None
         self._frames = 0
 
@@ -49,8 +49,10 @@ class LiveRecognizer:
             raise ValueError(f"depth must be {self._shape or '(height, width)'}, not {depth.shape}")
         self._shape = depth.shape
         if self._frames % settings.prnn.input.stride == 0:
-            image = self._viewer(to_half(clean_depth(depth, settings.depth.map_size)))
-            rows = [watcher.see([image]) for watcher in self._watchers]
-            self._latest = consensus(rows, [known for _, known in self._networks], self.classes)
+            image = self._preprocessor(to_half(clean_depth(depth, settings.depth.map_size)))
+            rows = [predictor.predict([image]) for predictor in self._predictors]
+            self._latest = mean_probabilities(
+                rows, [known for _, known in self._networks], self.classes
+            )
         self._frames += 1
         return Prediction.of(self.classes, self._latest, 0, self._frames / settings.frames.fps)

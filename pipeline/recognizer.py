@@ -14,8 +14,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, some
-from models.classifiers.fusion import spread
+from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionError, join_first
+from models.classifiers.fusion import expand_classes
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
 from tasks.fitted.model import SplitModel
@@ -72,7 +72,7 @@ class Recognizer:
         try:
             splits = read_model(file, scratch, device)
             if split is not None and split not in splits:
-                raise Depth2ActionError(f"{file} has no split {split}, only: {some(splits)}")
+                raise Depth2ActionError(f"{file} has no split {split}, only: {join_first(splits)}")
         except BaseException as error:
             shutil.rmtree(scratch)
             if isinstance(error, DamagedArtifactError):
@@ -168,7 +168,7 @@ class Recognizer:
 
     def _predict(self, clip: _Clip, windows: Windows) -> list[Prediction]:
         by_model = [
-            spread(model.predict(clip.chain, windows), model.classes, self.classes)
+            expand_classes(model.predict(clip.chain, windows), model.classes, self.classes)
             for model in clip.models
         ]
         predictions = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from storage.media.files import stem
 from storage.tables import PATH_COLUMNS, read_table, simplified
 
@@ -32,7 +32,7 @@ class Scores:
         found = {video: self._find(video, split) for video in videos}
         if missing := [video for video, row in found.items() if not row]:
             raise Depth2ActionError(
-                f"{self.path} has no scores, in split {split}, of: {some(missing)}"
+                f"{self.path} has no scores, in split {split}, of: {join_first(missing)}"
             )
         rows = [row for video in videos if (row := found[video])]
         for line, count in Counter(line for line, _ in rows).most_common(1):
@@ -58,7 +58,7 @@ class Scores:
         rows = self.by_video.get((str(split), key)) or self.by_video.get(("", key), [])
         matches = [row for name, row in rows if _folders_match(name, video)]
         if any(cells != matches[0][1] for _, cells in matches):
-            lines = some(line for line, _ in matches)
+            lines = join_first(line for line, _ in matches)
             raise Depth2ActionError(
                 f"{self.path} has different scores for {video}, on lines {lines}"
             )

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from models.backbones.vgg import Vgg16, load_vgg16
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
@@ -71,9 +71,9 @@ def load_sports1m(file: Path) -> C3d:
     names = max(_LAYOUTS, key=lambda layout: sum(f"{name}.weight" in checkpoint for name in layout))
     wanted = {f"{name}.{kind}" for name in names for kind in ("weight", "bias")}
     if missing := sorted(wanted - checkpoint.keys()):
-        raise Depth2ActionError(f"{file} is not a C3D checkpoint: it lacks {some(missing)}")
+        raise Depth2ActionError(f"{file} is not a C3D checkpoint: it lacks {join_first(missing)}")
     if extra := sorted(n for n in checkpoint.keys() - wanted if not n.startswith(_CLASS_LAYERS)):
-        raise Depth2ActionError(f"{file} has weights that C3D does not: {some(extra)}")
+        raise Depth2ActionError(f"{file} has weights that C3D does not: {join_first(extra)}")
     try:
         layers = [(checkpoint[f"{name}.weight"], checkpoint[f"{name}.bias"]) for name in names]
         return _assemble(layers, wants_bytes=True)

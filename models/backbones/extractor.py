@@ -47,7 +47,7 @@ def adapt_to_flow(network: nn.Module, pairs: int) -> None:
     first.weight, first.in_channels = nn.Parameter(weight.contiguous()), 2 * pairs
 
 
-def blocks(maps: Tensor) -> tuple[Tensor, Tensor]:
+def pool_blocks(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Return the means over 3x3 and 7x7 overlapping blocks, which stand in for fc6 and conv5."""
     cells = functional.adaptive_avg_pool2d(maps, 8)
     return functional.avg_pool2d(cells, 4, 2).flatten(1), functional.avg_pool2d(cells, 2, 1)

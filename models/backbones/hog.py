@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.backbones.extractor import blocks
+from models.backbones.extractor import pool_blocks
 
 _DIRECTIONS = 12
 
@@ -22,4 +22,4 @@ class Hog(nn.Module):
         magnitude = torch.hypot(dy, dx)
         cosines = (dx * angles.cos() + dy * angles.sin()) / magnitude.clamp(min=1e-6)
         votes = magnitude * cosines.clamp(min=0).square().square().square()
-        return blocks(votes.flatten(1, 2))
+        return pool_blocks(votes.flatten(1, 2))

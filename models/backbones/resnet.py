@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.backbones.extractor import blocks
+from models.backbones.extractor import pool_blocks
 
 _WIDTHS = (64, 128, 256, 512)
 
@@ -56,7 +56,7 @@ class EarlyResnet18(nn.Module):
         self.half_network = whole
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return blocks(self.half_network(images)[1])
+        return pool_blocks(self.half_network(images)[1])
 
 
 def timm_names(name: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from configs.settings import Rule, Svm
 from models.classifiers.fusion import fit_inverse_temperature, fit_mixture, mix, softmax
-from models.classifiers.svm import combine, gram_matrix, solve_least_squares, solve_svm
+from models.classifiers.svm import gram_matrix, primal_weights, solve_least_squares, solve_svm
 from models.halves import widen
 from models.work import Mapper
 
@@ -57,7 +57,7 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Problem:
+class SvmTrainer:
     """The labels, folds and options with which to train an SVM.
 
     `labels` count from 0 with no gaps. `folds` are for calibration, which uses only the `unseen`
@@ -105,7 +105,7 @@ class Problem:
 
 
 def train_classifier(
-    descriptors: Descriptors, problem: Problem
+    descriptors: Descriptors, trainer: SvmTrainer
 ) -> tuple[Classifier, dict[str, np.ndarray]]:
     """Train an SVM for each fusion rule. Return them with their out-of-fold probabilities."""
     grams = {name: gram_matrix(rows) for name, rows in descriptors.items()}
@@ -114,11 +114,13 @@ def train_classifier(
     held_out = {}
     for rule, inputs in svms.items():
         gram = grams[inputs[0]] if len(inputs) == 1 else np.add(*(grams[n] for n in inputs))
-        coefficients, arrays[f"{rule}/sharpness"], held_out[rule] = problem.fit(gram)
-        arrays |= {f"{rule}/{name}": combine(descriptors[name], coefficients) for name in inputs}
+        coefficients, arrays[f"{rule}/sharpness"], held_out[rule] = trainer.fit(gram)
+        arrays |= {
+            f"{rule}/{name}": primal_weights(descriptors[name], coefficients) for name in inputs
+        }
         arrays[f"{rule}/bias"] = coefficients.sum(axis=0)
     if len(grams) > 1:
         parts = [held_out["fc6"], held_out["conv5"]]
-        arrays["late/weights"] = fit_mixture(parts, problem.labels[problem.scored])
+        arrays["late/weights"] = fit_mixture(parts, trainer.labels[trainer.scored])
         held_out["late"] = mix(parts, arrays["late/weights"])
     return Classifier(arrays), held_out

@@ -78,19 +78,20 @@ def mix(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
     return np.tensordot(weights, np.stack(probabilities), axes=1)
 
 
-def consensus(
+def mean_probabilities(
     probabilities: Sequence[np.ndarray],
     classes: Sequence[Sequence[str]],
     all_classes: Sequence[str],
 ) -> np.ndarray:
     """Average one row of probabilities from each model. Each model has its own `classes`."""
     rows = [
-        spread(row, known, all_classes) for row, known in zip(probabilities, classes, strict=True)
+        expand_classes(row, known, all_classes)
+        for row, known in zip(probabilities, classes, strict=True)
     ]
     return np.asarray(np.mean(rows, axis=0)[0])
 
 
-def spread(
+def expand_classes(
     probabilities: np.ndarray, classes: Sequence[str], all_classes: Sequence[str]
 ) -> np.ndarray:
     """Expand probabilities of `classes` to `all_classes`. An untrained class gets 0."""

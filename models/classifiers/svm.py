@@ -119,7 +119,7 @@ def _liblinear(gram: np.ndarray, signs: np.ndarray, c: float) -> np.ndarray:
     return np.asarray(solved)
 
 
-def combine(descriptors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def primal_weights(descriptors: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Map coefficients back to (dimensions, classes) weights."""
     return np.concatenate(
         [part.T @ coefficients.astype(np.float32) for part in _blocks(descriptors)]

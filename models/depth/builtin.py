@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models.backbones.dinov2 import PATCH, load_dinov2
-from models.depth.head import Head, Seen, conv, masked_mean
+from models.depth.head import Features, Head, conv, masked_mean
 
 LAYERS = (3, 6, 9, 12)
 WIDTH = 384  # This is the token width of each layer.
@@ -41,10 +41,10 @@ class BuiltinHead(Head):
     def load_backbone(folder: Path) -> nn.Module:
         return load_dinov2(folder)
 
-    def look(self, backbone: nn.Module, images: Tensor) -> Seen:
+    def extract_features(self, backbone: nn.Module, images: Tensor) -> Features:
         return (backbone(images, LAYERS),)
 
-    def forward(self, features: Seen, images: Tensor) -> Tensor:
+    def forward(self, features: Features, images: Tensor) -> Tensor:
         (tokens,) = features
         rows, columns = (side // PATCH for side in images.shape[2:])
         tokens = tokens * self.drop(torch.ones_like(tokens[:, :1]).mT).mT  # Drop whole channels.
@@ -63,7 +63,7 @@ class BuiltinHead(Head):
         coarse = functional.interpolate(self.coarse(maps), scale_factor=8, mode="bilinear")
         return (1 + 0.25 * (coarse + functional.pixel_shuffle(detail, 2)))[:, 0]
 
-    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, features: Features, images: Tensor, truth: Tensor) -> Tensor:
         return depth_loss(self(features, images), truth)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.depth.head import Head, Seen, conv
+from models.depth.head import Features, Head, conv
 from models.depth.superpixels import APPEARANCE_WIDTHS, appearance, means, neighbours, places, slic
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
@@ -53,7 +53,7 @@ class DcnfHead(Head):
         # Learning their logarithms keeps the weights positive.
         self.log_weights = nn.Parameter(torch.zeros(len(APPEARANCE_WIDTHS)))
 
-    def look(self, backbone: nn.Module, images: Tensor) -> Seen:
+    def extract_features(self, backbone: nn.Module, images: Tensor) -> Features:
         """Return the feature map, each pixel's superpixel, and each superpixel's appearance."""
         mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
         rgb = functional.avg_pool2d(images, 2) * std + mean
@@ -64,12 +64,12 @@ class DcnfHead(Head):
         appearances = appearance(rgb, labels, rows * columns)
         return backbone(images), labels.view(-1, height, width), appearances
 
-    def forward(self, features: Seen, images: Tensor) -> Tensor:
+    def forward(self, features: Features, images: Tensor) -> Tensor:
         labels = features[1]
         depth = most_likely(*self._field(features)).gather(1, labels.flatten(1))
         return 1 + _LOG_DEPTH_UNIT * depth.view_as(labels)
 
-    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, features: Features, images: Tensor, truth: Tensor) -> Tensor:
         is_known, count = truth > 0, features[2].shape[1]
         values = torch.stack(
             [(truth.clamp(min=1e-3).log() - 1) / _LOG_DEPTH_UNIT * is_known, is_known], -1
@@ -78,7 +78,7 @@ class DcnfHead(Head):
         depth = total / share.clamp(min=1e-6)
         return negative_log_likelihood(depth, share > 0, *self._field(features)).mean() / count
 
-    def _field(self, features: Seen) -> tuple[Tensor, Tensor]:
+    def _field(self, features: Features) -> tuple[Tensor, Tensor]:
         """Return the unary predictions z and the pairwise similarities R."""
         conv5, labels, appearances = features
         reduced, count = self.reduce(conv5), appearances.shape[1]

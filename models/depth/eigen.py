@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from configs.settings import DepthTraining
-from models.depth.head import Head, Seen, conv, masked_mean
+from models.depth.head import Features, Head, conv, masked_mean
 
 _COARSE_SHAPE = (10, 14)
 
@@ -62,7 +62,7 @@ class EigenHead(Head):
     def shaped_like(cls, state: Mapping[str, Tensor]) -> Self:
         return cls(state["coarse.weight"].shape[1])
 
-    def forward(self, features: Seen, images: Tensor) -> Tensor:
+    def forward(self, features: Features, images: Tensor) -> Tensor:
         local = self.reduce(features[0])
         first = self.first(torch.cat([local, _resize_like(self.full(local), local)], dim=1))
         edges = self.second_image(images)
@@ -73,7 +73,7 @@ class EigenHead(Head):
         third: Tensor = second + self.third(torch.cat([second, edges], dim=1))
         return 1 + 0.25 * third[:, 0]
 
-    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, features: Features, images: Tensor, truth: Tensor) -> Tensor:
         return scale_invariant_loss(self(features, images), truth)
 
 

@@ -11,13 +11,13 @@ from configs.settings import DepthTraining
 from models.backbones.vgg import load_convolutions
 from models.depth.estimator import Estimator
 
-type Seen = tuple[Tensor, ...]
+type Features = tuple[Tensor, ...]
 
 
 class Head(nn.Module):
     """A trainable depth head.
 
-    `forward` takes the features from `look` and the images, and returns (images, rows, columns).
+    `forward` takes the frozen features and the images, and returns (images, rows, columns).
     """
 
     multiple: ClassVar[int]  # The images' sides must be multiples of this.
@@ -35,15 +35,15 @@ class Head(nn.Module):
     def shaped_like(cls, state: Mapping[str, Tensor]) -> Self:
         return cls()
 
-    def look(self, backbone: nn.Module, images: Tensor) -> Seen:
+    def extract_features(self, backbone: nn.Module, images: Tensor) -> Features:
         """Return the frozen features, which training computes only once for each view."""
         return (backbone(images),)
 
-    def loss(self, features: Seen, images: Tensor, truth: Tensor) -> Tensor:
+    def loss(self, features: Features, images: Tensor, truth: Tensor) -> Tensor:
         """Return the loss. `truth` is in metres at the output's size, with 0 where unknown."""
         raise NotImplementedError
 
-    def on(self, backbone: nn.Module) -> Estimator:
+    def to_estimator(self, backbone: nn.Module) -> Estimator:
         return Estimator(_BackboneWithHead(backbone, self).eval(), multiple=self.multiple)
 
 
@@ -54,13 +54,13 @@ class _BackboneWithHead(nn.Module):
         self.head = head
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.head.look(self.backbone, images)
+        features = self.head.extract_features(self.backbone, images)
         with torch.autocast(images.device.type, enabled=False):
             log_depth: Tensor = self.head(widened(features), images)
             return log_depth.exp()
 
 
-def widened(features: Seen) -> Seen:
+def widened(features: Features) -> Features:
     return tuple(each.float() if each.is_floating_point() else each for each in features)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from models.depth.estimator import Estimator
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
@@ -60,7 +60,9 @@ def load_pretrained(folder: Path) -> Estimator:
         cause = str(error).splitlines()[0]
         raise Depth2ActionError(f"{folder} is not a transformers depth model: {cause}") from error
     if missing := sorted(report["missing_keys"]):
-        raise Depth2ActionError(f"The checkpoint in {folder} lacks weights for: {some(missing)}")
+        raise Depth2ActionError(
+            f"The checkpoint in {folder} lacks weights for: {join_first(missing)}"
+        )
 
     config, file = model.config, folder / "preprocessor_config.json"
     processor = json.loads(file.read_bytes()) if file.exists() else {}

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from configs.settings import DepthTraining
 from models.depth.estimator import prepare
-from models.depth.head import Head, Seen, widened
+from models.depth.head import Features, Head, widened
 from models.depth.people import Cutout, paste_person
 from models.gpus import without_tf32
 from models.images import resize
@@ -29,7 +29,7 @@ type Pair = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class View:
-    seen: Seen
+    features: Features
     image: Tensor
     depth: Tensor
 
@@ -68,7 +68,7 @@ def degrade(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def make_views(
     pairs: Sequence[Pair],
     people: Sequence[Cutout],
-    look: Callable[[Tensor], Seen],
+    extract_features: Callable[[Tensor], Features],
     shape: tuple[int, int],
     settings: DepthTraining,
     seed: int,
@@ -84,7 +84,7 @@ def make_views(
             for _ in range(rng.choice([1, 1, 2, 3])):
                 rgb, depth = paste_person(rgb, depth, people, rng)
         image = prepare(torch.from_numpy(degrade(rgb, rng))[None], shape)
-        features = [each[0].cpu() for each in look(image.to(runtime.device))]
+        features = [each[0].cpu() for each in extract_features(image.to(runtime.device))]
         stored = tuple(each.half() if each.is_floating_point() else each for each in features)
         return View(stored, image[0].half(), torch.from_numpy(depth))
 
@@ -123,7 +123,7 @@ class HeadTrainer:
     @without_tf32()
     def step(self) -> None:
         views = [self.views[index] for index in self.batches[self.done]]
-        columns = zip(*((view.image, view.depth, *view.seen) for view in views), strict=True)
+        columns = zip(*((view.image, view.depth, *view.features) for view in views), strict=True)
         stacks = tuple(_channels_last(torch.stack(each).to(self.device)) for each in columns)
         images, depth, *features = widened(stacks)
         size = [round(side * self.head.output_scale) for side in depth.shape[1:]]

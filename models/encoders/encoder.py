@@ -74,7 +74,7 @@ class LearnedEncoder(Encoder):
         """Fit to what was drawn from each video. `mapper` may spread work over the cores."""
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def l2_normalize(vectors: np.ndarray) -> np.ndarray:
     """Scale the last axis to length 1. Zero stays zero."""
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12))
 

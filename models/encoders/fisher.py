@@ -14,7 +14,7 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from configs.settings import Settings
-from models.encoders.encoder import LearnedEncoder, signed_root, unit, whitened_pca
+from models.encoders.encoder import LearnedEncoder, l2_normalize, signed_root, whitened_pca
 from models.halves import to_half, widen
 from models.rows import Arrays, Output
 from models.work import Mapper
@@ -64,7 +64,7 @@ class Mixture:
         shifts = moment1 - counts * self.centers
         spreads = (moment2 - self.centers * (moment1 + shifts)) / self.variances - counts
         gradients = np.stack([shifts / np.sqrt(self.variances), spreads / 2**0.5])
-        return unit(signed_root(gradients / np.sqrt(self.weights)[:, None]).ravel())
+        return l2_normalize(signed_root(gradients / np.sqrt(self.weights)[:, None]).ravel())
 
 
 def fit_mixture_model(
@@ -139,7 +139,7 @@ class FisherVector(LearnedEncoder):
         parts = [self.mixtures[k].fisher_vector(rows[k]) for k in sorted(self.mixtures)]
         joined = np.concatenate(parts)
         offset = 0 if joined.any() else 1
-        return {"fisher": to_half(unit(joined + offset))}
+        return {"fisher": to_half(l2_normalize(joined + offset))}
 
     @classmethod
     def width(cls, settings: Settings) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from configs.settings import Settings
-from models.encoders.encoder import Encoder, signed_root, unit
+from models.encoders.encoder import Encoder, l2_normalize, signed_root
 from models.halves import to_half, widen
 from models.rows import Arrays
 
@@ -17,6 +17,8 @@ class Layout(Encoder):
 
     def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
         return {
-            name: to_half(unit(unit(signed_root(widen(rows)).reshape(len(rows), -1)).ravel()))
+            name: to_half(
+                l2_normalize(l2_normalize(signed_root(widen(rows)).reshape(len(rows), -1)).ravel())
+            )
             for name, rows in features.items()
         }

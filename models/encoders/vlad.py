@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from configs.settings import Codebook, Settings
-from models.encoders.encoder import LearnedEncoder, unit, whitened_pca
+from models.encoders.encoder import LearnedEncoder, l2_normalize, whitened_pca
 from models.halves import to_half, widen
 from models.rows import Arrays, Output, take
 from models.work import Mapper
@@ -74,12 +74,12 @@ class Vlad(LearnedEncoder):
         farthest = np.partition(distances, count - 1, axis=1)[:, count - 1, None]
         assigned = (distances <= farthest).astype(np.float32)
         residuals = assigned.T @ points - assigned.sum(axis=0)[:, None] * self.centers
-        return unit(unit(residuals).ravel())
+        return l2_normalize(l2_normalize(residuals).ravel())
 
     def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
         concepts = latent_concepts(features["conv5"])
         return {
-            "fc6": to_half(unit(widen(features["fc6"]).mean(axis=0))),
+            "fc6": to_half(l2_normalize(widen(features["fc6"]).mean(axis=0))),
             "conv5": to_half(self.vlad(concepts, settings.codebook.neighbors)),
         }
 

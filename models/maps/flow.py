@@ -32,7 +32,7 @@ def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
     return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in shape[1::-1])))
 
 
-class Camera:
+class CameraMotion:
     """Estimates camera motion by fitting a homography between consecutive grey frames."""
 
     def __init__(self, first: np.ndarray) -> None:

@@ -37,7 +37,8 @@ class JpegFrames:
     def __getitem__(self, index: int | slice) -> np.ndarray:
         if isinstance(index, slice):
             return np.stack([self[row] for row in range(len(self))[index]])
-        return _decode(self._bytes[self._offsets[index] : self._offsets[index + 1]])
+        row = range(len(self))[index]
+        return _decode(self._bytes[self._offsets[row] : self._offsets[row + 1]])
 
     def decode_all(self, threads: Executor) -> Iterator[np.ndarray]:
         """Yield every frame, decoding several at once in order to keep up with a GPU."""

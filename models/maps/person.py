@@ -13,7 +13,7 @@ _BODY_DEPTH_RATIO = 1.12
 
 
 @dataclass(frozen=True)
-class Figure:
+class PersonBox:
     """A person's extent in pixels. `distance` and `depth_per_pixel` are in the sensor's unit."""
 
     top: float
@@ -35,14 +35,14 @@ def has_background(depth: np.ndarray) -> bool:
     return bool(np.count_nonzero(depth) > 0.4 * depth.size)
 
 
-def find_figure(depth: np.ndarray) -> Figure:
+def find_person(depth: np.ndarray) -> PersonBox:
     """Return the extent of the pixels that have depth, in one map or several."""
     rows, columns = np.nonzero(depth)[-2:]
     top, bottom = np.percentile(rows, [0.2, 99.8]).tolist()
     left, middle, right = np.percentile(columns, [1, 50, 99]).tolist()
     distance = float(np.median(depth[depth > 0]))
     per_pixel = distance / (_FOCAL_WIDTHS * depth.shape[-1])
-    return Figure(
+    return PersonBox(
         top, bottom - top, middle, 2 * max(middle - left, right - middle), distance, per_pixel
     )
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from models.halves import widen
-from models.maps.person import Figure, find_figure, without_background
+from models.maps.person import PersonBox, find_person, without_background
 
 _SIDE = 96
 _DEPTH_ZOOM = 1.2
@@ -31,16 +31,18 @@ def project(depth: np.ndarray) -> np.ndarray:
     visible = np.flatnonzero(depth.any(axis=(1, 2)))
     if not len(visible):
         return np.zeros((len(VIEWS), len(depth), _SIDE, _SIDE), np.float32)
-    figure = find_figure(depth[visible[[0, -1]]])  # Actions tend to begin and end at rest.
-    return project_about(figure, depth, list(VIEWS), min(figure.square()[2], _SIDE))
+    person = find_person(depth[visible[[0, -1]]])  # Actions tend to begin and end at rest.
+    return project_about(person, depth, list(VIEWS), min(person.square()[2], _SIDE))
 
 
-def project_about(figure: Figure, depth: np.ndarray, names: Sequence[str], size: int) -> np.ndarray:
-    """Return the named views of (frames, height, width), in the cube around `figure`."""
-    left, top, side = figure.square()
+def project_about(
+    person: PersonBox, depth: np.ndarray, names: Sequence[str], size: int
+) -> np.ndarray:
+    """Return the named views of (frames, height, width), in the cube around `person`."""
+    left, top, side = person.square()
     frames, rows, columns = np.unravel_index(np.flatnonzero(depth > 0), depth.shape)
     forward = (
-        _DEPTH_ZOOM * (figure.distance - depth[frames, rows, columns]) / figure.depth_per_pixel
+        _DEPTH_ZOOM * (person.distance - depth[frames, rows, columns]) / person.depth_per_pixel
     )
     pixels = [columns + 0.5 - (left + side / 2), rows + 0.5 - (top + side / 2), forward]
     points = np.array([*pixels, np.full(len(frames), side)], np.float32) / side

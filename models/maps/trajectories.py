@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from models.images import resize
-from models.maps.flow import Camera, farneback
+from models.maps.flow import CameraMotion, farneback
 
 LENGTH = 15  # A track has this many steps.
 WIDTHS = {"shape": 2 * LENGTH, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}
@@ -42,7 +42,7 @@ def track(frames: Iterable[np.ndarray]) -> Iterator[Tracks]:
     scales = [_Scale(shape, f) for f in factors if f * min(shape) >= _PATCH] or [
         _Scale(shape, _PATCH / min(shape))
     ]
-    camera = Camera(first_frames[0])
+    camera = CameraMotion(first_frames[0])
     for number, (before, after) in enumerate(pairwise(padded), start=1):
         flow = cv2.medianBlur(farneback(before, after), 3)
         layers = before.astype(np.float32), flow, camera.remove_from(flow, after)

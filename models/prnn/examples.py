@@ -46,7 +46,7 @@ def smooth(joints: np.ndarray, window: int) -> np.ndarray:
     return columns.reshape(joints.shape)
 
 
-def about_the_hip(points: np.ndarray, hip: np.ndarray) -> np.ndarray:
+def center_on_hip(points: np.ndarray, hip: np.ndarray) -> np.ndarray:
     """Return (frames, coordinates), centred on the hip and scaled to a root mean square of 1."""
     centred = (points - hip[:, None]).reshape(len(points), -1)
     known = centred[np.isfinite(centred)]

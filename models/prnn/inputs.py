@@ -9,7 +9,7 @@ import numpy as np
 
 from configs.settings import PrnnInput
 from models.halves import widen
-from models.maps.person import Figure, find_figure, has_background
+from models.maps.person import PersonBox, find_person, has_background
 from models.maps.projections import project_about
 from models.rows import Rows, evenly_spaced
 
@@ -28,7 +28,7 @@ class Region:
     image_sides: tuple[int, int]
     distance: float
     reach: float
-    figure: Figure | None = None
+    person: PersonBox | None = None
 
     @classmethod
     def of(cls, first: np.ndarray, *, crop: bool) -> Self:
@@ -40,11 +40,11 @@ class Region:
         if not crop or has_background(first):
             distance = float(np.median(first[first > 0]))
             return cls((0, 0), image_sides, image_sides, distance, distance)
-        figure = find_figure(first)
-        left, top, side = figure.square()
-        reach = _REACH * side * figure.depth_per_pixel
+        person = find_person(first)
+        left, top, side = person.square()
+        reach = _REACH * side * person.depth_per_pixel
         return cls(
-            (left, top), (side, side), image_sides, figure.distance - _BEHIND * reach, reach, figure
+            (left, top), (side, side), image_sides, person.distance - _BEHIND * reach, reach, person
         )
 
     def image(self, depth: np.ndarray, size: int) -> np.ndarray:
@@ -56,16 +56,16 @@ class Region:
 
     def other_views(self, depth: np.ndarray, size: int) -> np.ndarray:
         """Return the side and top views. They are empty if no person could be cropped."""
-        if not self.figure:
+        if not self.person:
             return -np.ones((2, size, size), np.float32)
-        return np.asarray(project_about(self.figure, depth[None], ("side", "top"), size)[:, 0] - 1)
+        return np.asarray(project_about(self.person, depth[None], ("side", "top"), size)[:, 0] - 1)
 
     def positions(self, pixels: np.ndarray) -> np.ndarray:
         """Map fractions of the image's sides to coordinates from -1 to 1 across the region."""
         return np.asarray(2 * (pixels * self.image_sides - self.corner) / self.sides - 1)
 
 
-class Viewer:
+class FramePreprocessor:
     """Turns one recording's maps into images. The first frame with any depth fixes the region."""
 
     def __init__(self, options: PrnnInput) -> None:
@@ -94,6 +94,6 @@ def network_images(
     depth: Rows, options: PrnnInput, frames: range | None = None
 ) -> Iterator[np.ndarray]:
     """Yield what the trained network sees of a whole recording, or of some of its `frames`."""
-    viewer = Viewer(options)
+    preprocessor = FramePreprocessor(options)
     for row in kept_frames(frames or range(len(depth)), options)[:: options.stride]:
-        yield viewer(depth[row])
+        yield preprocessor(depth[row])

@@ -91,7 +91,7 @@ class Prnn(nn.Module):
         features = self.encoder(frames.contiguous(memory_format=torch.channels_last))[:count]
         return pad_sequence(list(features.split(list(map(len, sequences)))), batch_first=True)
 
-    def remember(self, features: Tensor) -> Tensor:
+    def hidden_states(self, features: Tensor) -> Tensor:
         """Return the hidden state h for every frame."""
         hidden: Tensor = self.lstm(self.drop(features))[0]
         return hidden
@@ -102,7 +102,7 @@ class Prnn(nn.Module):
         return scores.tanh() if self.options.network.output_tanh else scores
 
 
-class Watcher:
+class StreamingPredictor:
     """Carries a trained network's state through one sequence, as its images arrive."""
 
     def __init__(self, network: Prnn) -> None:
@@ -112,7 +112,7 @@ class Watcher:
 
     @without_tf32()
     @torch.inference_mode()
-    def see(self, images: Iterable[np.ndarray]) -> np.ndarray:
+    def predict(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """Return the probabilities after each image, as (images, classes)."""
         network, scores = self.network, []
         for batch in batched(images, _INFERENCE_BATCH_SIZE, strict=False):

@@ -44,7 +44,7 @@ class Pretraining(Objective):
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         drop_probability = self.network.options.pretraining.joint_dropout if self.training else 0
         points = batch.points * (torch.rand_like(batch.points[:, :1, :1]) >= drop_probability)
-        hidden = self.network.remember(self.embed(self.network.encode(batch.images), points))
+        hidden = self.network.hidden_states(self.embed(self.network.encode(batch.images), points))
         scores = self.network.classify(equations.at_last_frame(hidden, batch.lengths))
         return cross_entropy(scores, batch.labels), scores
 
@@ -59,7 +59,7 @@ class Learning(Objective):
 
     def outputs(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """Return the class scores, and the joints' positions in every frame."""
-        hidden = self.network.remember(self.network.encode(batch.images))
+        hidden = self.network.hidden_states(self.network.encode(batch.images))
         scores = self.network.classify(equations.at_last_frame(hidden, batch.lengths))
         return scores, self.joints(hidden).unflatten(2, (-1, 2)) if self.joints else None
 

@@ -27,7 +27,7 @@ _PRIOR = PrnnTraining(learning_rate=0.003, patience=10)
 _PRIOR_EPOCHS = 40
 
 
-class Training:
+class PrnnTrainer:
     """Trains one objective, an epoch at a time.
 
     `curves` has a value for each epoch so far, and `best` has the best epoch's weights.
@@ -189,7 +189,7 @@ class Training:
             yield make_batch(batch_examples, self.stride, self.device)
 
 
-def start_from_skeletons(main: Training) -> None:
+def start_from_skeletons(main: PrnnTrainer) -> None:
     """Initialise the refining step's bridging matrix by equation 6 on a skeleton RNN's output."""
     assert isinstance(main.objective, Refining)
     examples, held_out = (
@@ -198,7 +198,7 @@ def start_from_skeletons(main: Training) -> None:
     )
     rnn = SkeletonRnn(examples[0].points.shape[1], len(main.objective.bridging))
     options = Options(training=_PRIOR)
-    training = Training(
+    training = PrnnTrainer(
         rnn, examples, held_out, options, epochs=_PRIOR_EPOCHS, seed=main.seed, device=main.device
     )
     while not training.is_done:

@@ -43,7 +43,7 @@ class ClassifierNetwork(nn.Module):
         noise = torch.rand(count, 2, self.last.in_features, generator=generator, device=device)
         return (noise >= rates) / (1 - rates)
 
-    def overlay(self, weights: Mapping[str, np.ndarray]) -> None:
+    def load_tuned_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """Replace the weights that fine-tuning changed. Each must exist in this network."""
         self.load_state_dict(self.state_dict() | to_tensors(weights))
 

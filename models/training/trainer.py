@@ -124,7 +124,7 @@ class Trainer:
         }
 
     def restore(self, state: Mapping[str, Arrays]) -> None:
-        self.network.overlay(state["weights"])
+        self.network.load_tuned_weights(state["weights"])
         for name, momentum in to_tensors(state["momentum"]).items():
             self._momentum(name).copy_(momentum)
         if scaler := state.get("scaler"):

@@ -15,7 +15,7 @@ from pipeline.reports.console import print_table
 from storage.cache.artifacts import FORMAT, read_attributes
 from tasks.running.history import format_bytes
 from tasks.running.job import Flags, Job
-from tasks.running.preflight import find_leftovers
+from tasks.running.preflight import find_abandoned_files
 from tasks.running.skips import SKIPS_FOLDER
 from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
@@ -60,7 +60,7 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
         to_delete += [
             job.cache.skips.record_file(video) for video, _ in job.skipped() if video.file
         ]
-    to_delete += find_leftovers(job.root, Stage.folders())
+    to_delete += find_abandoned_files(job.root, Stage.folders())
     to_delete = [path for path in dict.fromkeys(to_delete) if path.is_file()]
     if not to_delete:
         hint = "" if stages or superseded else " Choose with --stages or --superseded."

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from pipeline.cli.flags import add_run_flags, run_flags
 from pipeline.run import RunDataset
 from storage.media.files import content_files, stem
@@ -50,10 +50,10 @@ def _find(job: Job, name: str) -> Video:
         v for v in job.videos if stem(v.name) == stem(name) and not is_file
     ]
     if len(found) > 1:
-        raise Depth2ActionError(f"{name} could be any of: {some(v.name for v in found)}")
+        raise Depth2ActionError(f"{name} could be any of: {join_first(v.name for v in found)}")
     if not found and is_file:
         return Video.at(path)
     if not found:
-        examples = some((video.name for video in job.videos), most=3)
+        examples = join_first((video.name for video in job.videos), max_count=3)
         raise Depth2ActionError(f"{job.name} has no video {name}. It has: {examples}")
     return found[0]

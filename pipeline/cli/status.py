@@ -114,7 +114,7 @@ def _print_status(goal: Stage, parts: list[Stage], problem: str) -> None:
         ),
     )
     if skipped := [(video.name, reason) for video, reason in job.skipped()]:
-        print(f"\nSkipped {len(skipped):,}:", with_reasons(skipped, most=20), sep="\n")
+        print(f"\nSkipped {len(skipped):,}:", with_reasons(skipped, max_count=20), sep="\n")
     for paragraph in failures:
         print(f"\n{paragraph}")
     if problem:

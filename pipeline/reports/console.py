@@ -9,7 +9,7 @@ from configs.settings import Rule
 from models.backbones import BACKBONES
 from models.backbones.backbone import Backbone
 
-_MOST_NAMED = 3  # streams, in the name of their fusion
+_MAX_NAMED = 3  # streams, in the name of their fusion
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
@@ -42,7 +42,7 @@ def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
         rows = {name: [v["accuracy"], v["mean_class_accuracy"]] for name, v in variants.items()}
         return AccuracyTable("Variant", ["top-1", "mean class"], rows, (next(iter(rows)), 0))
     names = list(results["splits"][0]["stream_weights"])
-    fused = " + ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} streams fused"
+    fused = " + ".join(names) if len(names) <= _MAX_NAMED else f"{len(names)} streams fused"
     by_rule = results["streams"] | {fused: results["fused"]}
     rules = [rule for rule in get_args(Rule) if any(rule in row for row in by_rule.values())]
     rows = {name: [row.get(rule) for rule in rules] for name, row in by_rule.items()}

@@ -48,7 +48,7 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def leftovers(folder: Path) -> Iterator[Path]:
+def abandoned_files(folder: Path) -> Iterator[Path]:
     """Yield the temporary files below `folder` whose writer has died or been idle for an hour."""
     for parent, _, names in os.walk(folder):
         for name in names:

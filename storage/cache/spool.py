@@ -28,6 +28,8 @@ class SpooledRows:
         chosen = range(self._count)[index]
         if isinstance(chosen, int):
             return np.asarray(self[chosen : chosen + 1][0])
+        if chosen.step != 1:
+            return np.stack([self[row] for row in chosen])
         rows = np.empty((len(chosen), *self._row_shape), self._dtype)
         self._file.seek(chosen.start * self._row_bytes)
         self._file.readinto(rows.reshape(-1).view(np.uint8).data)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
 from storage.media.files import (
     ARRAY_SUFFIXES,
@@ -33,14 +33,20 @@ def read_folder(root: Path) -> Dataset:
         label = parts[level] if len(parts) > level + 1 else ""
         clips.append(Clip("/".join(parts), "/".join([str(root), *parts]), label))
     if strays := [c.name for c, side in zip(clips, sides, strict=True) if has_sides and not side]:
-        return Dataset(clips, untrainable=f"Under neither train nor test in {root}: {some(strays)}")
+        return Dataset(
+            clips, untrainable=f"Under neither train nor test in {root}: {join_first(strays)}"
+        )
     if unlabelled := [clip.name for clip in clips if not clip.label]:
         hint = ". Arrays beside pictures must be listed in a manifest" if find_arrays(root) else ""
-        return Dataset(clips, untrainable=f"In no class folder in {root}: {some(unlabelled)}{hint}")
+        return Dataset(
+            clips, untrainable=f"In no class folder in {root}: {join_first(unlabelled)}{hint}"
+        )
     used = {root.joinpath(*parts[: level + 1]) for parts in paths}
     parents = sorted({folder.parent for folder in used})
     empty = [f.relative_to(root) for p in parents for f in subfolders(p) if f not in used]
-    notes = [f"Left out, as they hold no video of a known type: {some(empty)}"] if empty else []
+    notes = (
+        [f"Left out, as they hold no video of a known type: {join_first(empty)}"] if empty else []
+    )
     return Dataset(clips, split_by_side(sides) if has_sides else (), notes=notes)
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
 from storage.tables import PATH_COLUMNS, read_table
 
@@ -48,5 +48,7 @@ def read_manifest(manifest: Path) -> Dataset:
     for column, values in columns.items():
         blank = [clip.name for clip, value in zip(clips, values, strict=True) if not value]
         if blank and (column == "label" or any(values)):
-            return Dataset(clips, untrainable=f"{manifest} gives no {column} for: {some(blank)}")
+            return Dataset(
+                clips, untrainable=f"{manifest} gives no {column} for: {join_first(blank)}"
+            )
     return Dataset(clips, split_by_side(sides))

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from storage.media.files import image_files
 
 
@@ -19,7 +19,9 @@ def list_pairs(folder: Path) -> list[tuple[str, str]]:
             f"No RGB-D pairs in {folder}: it must hold rgb/NAME.jpg and depth/NAME.png"
         )
     if unpaired := sorted(colour.keys() ^ depth.keys()):
-        raise Depth2ActionError(f"In {folder}, only one of rgb and depth has: {some(unpaired)}")
+        raise Depth2ActionError(
+            f"In {folder}, only one of rgb and depth has: {join_first(unpaired)}"
+        )
     return [(colour[name], depth[name]) for name in colour]
 
 

@@ -34,10 +34,12 @@ class PrnnModel(SplitModel):
     def watch(self, depth: Output, frames: range | None = None) -> np.ndarray:
         """Return the probabilities after each frame that the network takes."""
         from models.prnn.inputs import network_images
-        from models.prnn.network import Watcher
+        from models.prnn.network import StreamingPredictor
 
         options = self.workspace.settings.prnn.input
-        return Watcher(self.network).see(network_images(depth["depth"], options, frames))
+        return StreamingPredictor(self.network).predict(
+            network_images(depth["depth"], options, frames)
+        )
 
     def predict(self, clip: Chain, windows: Windows) -> np.ndarray:
         depth = clip.output(depth_step(self.workspace))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from configs.errors import BadVideoError, Depth2ActionError
 from models.rows import Arrays
 from storage.cache import artifacts
-from storage.cache.atomic import leftovers
+from storage.cache.atomic import abandoned_files
 from storage.cache.keys import content_digests, derive_key
 from storage.media.files import content_files
 from tasks.running.progress import say
@@ -67,7 +67,9 @@ class Cache:
         try:
             yield from step.run([self.slot(step, video) for video in videos])
         except Exception:
-            for path in leftovers(self.folder(step)):  # Helpers may have been ended mid-video.
+            for path in abandoned_files(
+                self.folder(step)
+            ):  # Helpers may have been ended mid-video.
                 path.unlink(missing_ok=True)
             raise
 

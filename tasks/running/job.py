@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from configs.errors import BadVideoError, Depth2ActionError, some, with_reasons
+from configs.errors import BadVideoError, Depth2ActionError, join_first, with_reasons
 from configs.loading import PRESETS, load_settings
 from configs.settings import SENSOR, Settings
 from models.streams import check_streams
@@ -110,7 +110,7 @@ class Job:
         """Every clip of the dataset, in the reader's order."""
         contents = [content_files(clip.path) for clip in self.dataset.clips]
         if not any(contents):
-            example = some([clip.path for clip in self.dataset.clips[:1]])
+            example = join_first([clip.path for clip in self.dataset.clips[:1]])
             raise Depth2ActionError(f"No video listed in {self.location} exists, such as {example}")
         index = self.root / "index" / f"{derive_key(str(self.location))}.json"
         digests = iter(content_digests([files for files in contents if files], index))

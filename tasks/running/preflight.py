@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, some
-from storage.cache.atomic import leftovers
+from configs.errors import Depth2ActionError, join_first
+from storage.cache.atomic import abandoned_files
 from tasks.cluster.hardware import gigaflops_per_second
 from tasks.running import history
 from tasks.running.job import Job
@@ -18,9 +18,11 @@ _WORTH_ESTIMATING = 1e5  # gigaflops: an hour on a slow core
 _RECORD_FOLDERS = (SKIPS_FOLDER, "index", "pins", history.FAILURES, history.TIMINGS)
 
 
-def find_leftovers(root: Path, stage_folders: Sequence[str]) -> list[Path]:
+def find_abandoned_files(root: Path, stage_folders: Sequence[str]) -> list[Path]:
     """Return the abandoned temporary files. The work folder may hold the user's folders too."""
-    return [path for name in (*stage_folders, *_RECORD_FOLDERS) for path in leftovers(root / name)]
+    return [
+        path for name in (*stage_folders, *_RECORD_FOLDERS) for path in abandoned_files(root / name)
+    ]
 
 
 def preflight(
@@ -31,7 +33,7 @@ def preflight(
         weights.fetch()
 
     job.root.mkdir(parents=True, exist_ok=True)
-    for path in find_leftovers(job.root, stage_folders):
+    for path in find_abandoned_files(job.root, stage_folders):
         path.unlink(missing_ok=True)
     needed, free = sum(part.expected_bytes() for part in parts), shutil.disk_usage(job.root).free
     if needed > free:
@@ -46,7 +48,7 @@ def preflight(
         f"About {history.format_bytes(needed)} to write under {job.root}"
     )
     if missing := [video.name for video in job.videos if not video.file]:
-        say(f"Skipping {len(missing):,} whose file is missing: {some(missing)}")
+        say(f"Skipping {len(missing):,} whose file is missing: {join_first(missing)}")
     if uses_splits:
         for note in job.protocol.notes:
             say(note)

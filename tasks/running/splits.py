@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from configs.settings import Data, Settings
 from models.classifiers.folds import assign_folds, join_groups
 from storage.datasets.dataset import Dataset
@@ -74,11 +74,13 @@ def _check_labels(videos: list[Video]) -> None:
 def _without_overlap(split: Sides, notes: list[str]) -> Sides:
     tested = {video.digest for video in split.test} - {""}
     if copies := [video.name for video in split.train if video.digest in tested]:
-        notes.append(f"Left out of training, as copies of test videos: {some(copies)}")
+        notes.append(f"Left out of training, as copies of test videos: {join_first(copies)}")
     if shared := {v.group for v in split.train} & {v.group for v in split.test} - {""}:
-        notes.append(f"The given split has these groups on both sides: {some(sorted(shared))}")
+        notes.append(
+            f"The given split has these groups on both sides: {join_first(sorted(shared))}"
+        )
     if lone := {v.label for v in split.train} ^ {v.label for v in split.test}:
-        notes.append(f"These classes are on one side of the split only: {some(sorted(lone))}")
+        notes.append(f"These classes are on one side of the split only: {join_first(sorted(lone))}")
     return Sides([video for video in split.train if video.digest not in tested], split.test)
 
 
@@ -87,15 +89,15 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
     known = {video.group.casefold() for video in videos} - {""}
     if unknown := sorted(train_only - known):
         raise Depth2ActionError(
-            f"data.train_only names {some(unknown)}, but the groups are: "
-            + (some(sorted(known), most=20) or "none")
+            f"data.train_only names {join_first(unknown)}, but the groups are: "
+            + (join_first(sorted(known), max_count=20) or "none")
         )
     linked = list(zip(videos, linked_groups(videos), strict=True))
     names = defaultdict(set)
     for video, group in linked:
         names[group].add(video.group.casefold())
     if joined := [" + ".join(sorted(each)) for each in names.values() if len(each) > 1]:
-        notes.append(f"Kept on one side, as they share identical files: {some(joined)}")
+        notes.append(f"Kept on one side, as they share identical files: {join_first(joined)}")
     reserved = {group for video, group in linked if video.group.casefold() in train_only}
     always = [video for video, group in linked if group in reserved]
     free = [(video, group) for video, group in linked if group not in reserved]
@@ -108,11 +110,13 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
         raise Depth2ActionError(
             "Too few clips to cross-validate: two classes must each have two different clips, "
             "from different groups that may be tested."
-            + f" These do not: {some(alone)}"
+            + f" These do not: {join_first(alone)}"
             * bool(alone)
         )
     if untrained := sorted(set(alone) - {video.label for video in always}):
-        notes.append(f"With one clip or group, never both trained on and tested: {some(untrained)}")
+        notes.append(
+            f"With one clip or group, never both trained on and tested: {join_first(untrained)}"
+        )
 
     labels, groups = [video.label for video, _ in free], [group for _, group in free]
     folds = assign_folds(labels, groups, settings.data.folds, settings.seed)

@@ -8,11 +8,11 @@ import numpy as np
 from configs.settings import Rule
 from models.classifiers.classifier import RULES
 from models.classifiers.fusion import (
+    expand_classes,
     fit_inverse_temperature,
     fit_stream_weights,
     fuse_streams,
     softmax,
-    spread,
 )
 from storage.scores import read_scores
 from tasks.fitted.streams import StreamModel
@@ -73,7 +73,7 @@ class SplitPredictions:
         """Return the fused probabilities, as (test videos, all classes)."""
         weights = np.array(list(self.weights(names, rule).values()))
         fused = fuse_streams([self.under(name, rule).test for name in names], weights)
-        return spread(fused, self.known, self.classes)
+        return expand_classes(fused, self.known, self.classes)
 
     def _from_stream(self, name: str, svm: TrainSvm) -> dict[Rule, Predictions]:
         encodings = svm.sibling(EncodeVideos)

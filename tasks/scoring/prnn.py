@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from models.classifiers.fusion import spread
+from models.classifiers.fusion import expand_classes
 from storage.cache.artifacts import read_arrays, read_attributes
 from tasks.fitted.model import under_prefix
 from tasks.fitted.prnn import PrnnModel
@@ -39,7 +39,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, PrnnMod
     finals, confidence = {}, {}
     for variant, stage in stages.items():
         model = models[variant]
-        watched = [spread(rows, model.classes, classes) for rows in _watch(stage, model)]
+        watched = [expand_classes(rows, model.classes, classes) for rows in _watch(stage, model)]
         finals[variant] = np.stack([over_time[-1] for over_time in watched])
         curves = [
             np.interp(_MOMENTS, np.linspace(0, 1, len(over_time)), over_time[:, label])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from models.classifiers.fusion import spread
+from models.classifiers.fusion import expand_classes
 from models.streams import sees_depth
 from tasks.fitted.streams import FusedModel
 from tasks.scoring.predictions import SplitPredictions
@@ -45,7 +45,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, FusedMo
         headline = split.fuse(fused, rule)
     else:
         by_stream = {name: split.under(name, rule).test for name in own}
-        headline = spread(model.fuse(by_stream), model.classes, classes)
+        headline = expand_classes(model.fuse(by_stream), model.classes, classes)
 
     def accuracies(names: list[str]) -> dict[str, float]:
         return {r: accuracy_of(split.fuse(names, r), split.truth) for r in split.rules(names)}

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import ClassVar, Self
 
-from configs.errors import Depth2ActionError, some
+from configs.errors import Depth2ActionError, join_first
 from models.classifiers.folds import assign_folds
 from storage.cache.artifacts import Writer, create, finished_size
 from storage.cache.keys import KEY_LENGTH, derive_key
@@ -67,7 +67,7 @@ class SplitStage(Stage):
         if len({video.label for video in videos}) < 2:
             raise Depth2ActionError(
                 f"Too few clips: split {self.split} must train on two classes, and has usable "
-                f"videos of: {some({video.label for video in videos}) or 'none'}"
+                f"videos of: {join_first({video.label for video in videos}) or 'none'}"
             )
         return sorted(videos, key=lambda video: (video.file, video.label))
 
@@ -128,5 +128,7 @@ class SplitStage(Stage):
 
 def narrow[T](flag: str, chosen: T | None, valid: list[T]) -> list[T]:
     if chosen is not None and chosen not in valid:
-        raise Depth2ActionError(f"{flag} is {chosen}, and must be one of: {some(valid, most=20)}")
+        raise Depth2ActionError(
+            f"{flag} is {chosen}, and must be one of: {join_first(valid, max_count=20)}"
+        )
     return valid if chosen is None else [chosen]

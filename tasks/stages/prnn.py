@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from models.prnn.examples import Example
     from models.prnn.network import Prnn
     from models.prnn.objectives import Objective
-    from models.prnn.training import Training
+    from models.prnn.training import PrnnTrainer
 
 
 class PretrainPrnn(PrnnStage):
@@ -111,7 +111,7 @@ class RefinePrnn(VariantStage):
 
         return Refining(network, example.positions.shape[1])
 
-    def begin(self, training: Training) -> None:
+    def begin(self, training: PrnnTrainer) -> None:
         from models.prnn.training import start_from_skeletons
 
         if self.job.settings.prnn.refining.prior == "skeleton":

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from models.prnn.examples import Example
     from models.prnn.network import Prnn
     from models.prnn.objectives import Objective
-    from models.prnn.training import Training
+    from models.prnn.training import PrnnTrainer
 
 
 class PrnnStage(TrainingStage):
@@ -51,7 +51,7 @@ class PrnnStage(TrainingStage):
     def objective(self, network: Prnn, example: Example) -> Objective:
         raise NotImplementedError
 
-    def begin(self, training: Training) -> None:
+    def begin(self, training: PrnnTrainer) -> None:
         """Anything more that a fresh start needs."""
 
     def inherit(self, weights: Arrays) -> Arrays:
@@ -146,7 +146,7 @@ class PrnnStage(TrainingStage):
         """The weights that have seen the held-out groups too, if there are any."""
         return read_group(self.path, "finished")
 
-    def _run_epoch(self, training: Training) -> None:
+    def _run_epoch(self, training: PrnnTrainer) -> None:
         import torch
 
         try:
@@ -176,11 +176,11 @@ class PrnnStage(TrainingStage):
             say(note)
         return examples, bad
 
-    def _prepare(self, examples: list[Example], classes: int) -> Training:
+    def _prepare(self, examples: list[Example], classes: int) -> PrnnTrainer:
         import torch
 
         from models.prnn.network import Prnn
-        from models.prnn.training import Training
+        from models.prnn.training import PrnnTrainer
         from models.tensors import to_tensors
 
         settings, videos, held_out = self.job.settings, self.training_videos(), set(self.held_out())
@@ -193,7 +193,7 @@ class PrnnStage(TrainingStage):
         if before := self.before():
             own, inherited = objective.state_dict(), to_tensors(self.inherit(before.read_weights()))
             objective.load_state_dict({name: inherited.get(name, own[name]) for name in own})
-        training = Training(
+        training = PrnnTrainer(
             objective,
             [example for video, example in pairs if video not in held_out],
             [example for video, example in pairs if video in held_out],

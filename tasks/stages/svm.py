@@ -6,7 +6,7 @@ import numpy as np
 
 from configs.errors import Depth2ActionError
 from configs.settings import Rule
-from models.classifiers.classifier import RULES, Classifier, Problem, train_classifier
+from models.classifiers.classifier import RULES, Classifier, SvmTrainer, train_classifier
 from models.classifiers.folds import assign_folds
 from storage.cache.artifacts import read_arrays, read_attributes
 from tasks.cluster.parallel import on_cores
@@ -49,23 +49,23 @@ class TrainSvm(FeatureStage):
                 f"Training on {len(videos):,} videos takes about {format_bytes(needed)} of "
                 "memory, more than this machine has. Run this stage on a larger one."
             )
-        encodings, problem = self.sibling(EncodeVideos), self.problem()
+        encodings, trainer = self.sibling(EncodeVideos), self.trainer()
         codebook = read_attributes(encodings.path)["codebook"]
-        classifier, held_out = train_classifier(encodings.read(videos), problem)
+        classifier, held_out = train_classifier(encodings.read(videos), trainer)
         with self.create(units="scores", precision="fp32", codebook=codebook) as writer:
             writer.put({"classes": np.unique([video.label for video in videos])})
-            writer.put({"out_of_fold_labels": problem.labels[problem.scored]})
+            writer.put({"out_of_fold_labels": trainer.labels[trainer.scored]})
             writer.put(classifier.arrays, "classifier/")
             writer.put(held_out, "out_of_fold/")
 
     def read(self) -> tuple[Classifier, dict[Rule, dict[int, np.ndarray]]]:
         """The classifier, and by rule the out-of-fold probabilities of some training videos."""
-        scored = np.flatnonzero(self.problem().scored).tolist()
+        scored = np.flatnonzero(self.trainer().scored).tolist()
         stored = read_arrays(self.path, group="out_of_fold")
         held_out = {r: dict(zip(scored, stored[r], strict=True)) for r in RULES if r in stored}
         return Classifier(read_arrays(self.path, group="classifier")), held_out
 
-    def problem(self) -> Problem:
+    def trainer(self) -> SvmTrainer:
         """A network flatters the videos that it was tuned on, so only the others calibrate."""
         videos, settings = self.training_videos(), self.job.settings
         labels = np.unique([video.label for video in videos], return_inverse=True)[1]
@@ -75,6 +75,6 @@ class TrainSvm(FeatureStage):
         held_out = set(self.tuning.held_out() if self.tuning else ())
         unseen = np.array([not held_out or video in held_out for video in videos])
         cores = self.cores if len(videos) > _WORTH_HELPERS else 1
-        return Problem(
+        return SvmTrainer(
             labels, np.array(folds), settings.svm, unseen, partial(on_cores, cores=cores)
         )

@@ -137,8 +137,8 @@ class TrainDepth(PortableTask):
 
         views, people = [], self._cut_out_people()
         advance = Progress().track("Backbone", options.views * len(pairs), "view")
-        look = partial(head.look, backbone)
-        for view in make_views(pairs, people, look, shape, options, seed, runtime):
+        extract_features = partial(head.extract_features, backbone)
+        for view in make_views(pairs, people, extract_features, shape, options, seed, runtime):
             views.append(view)
             advance()
         trainer = HeadTrainer(head, views, options, runtime.device)

@@ -98,7 +98,7 @@ def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> Estimator:
         head.load_state_dict(state)
     except (KeyError, RuntimeError) as error:
         raise _not_a_head(file) from error
-    return head.on(head.load_backbone(backbone))
+    return head.to_estimator(head.load_backbone(backbone))
 
 
 def _load_pretrained(folder: Path) -> Estimator:

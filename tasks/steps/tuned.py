@@ -45,7 +45,7 @@ class TunedStep(FeaturesStep):
 
         weights = self.tuned_weights()
         network = ClassifierNetwork(self.load(), len(weights["last.bias"]))
-        network.overlay(weights)
+        network.load_tuned_weights(weights)
         self.runtime.adopt(network, cast=True)
         return network
 

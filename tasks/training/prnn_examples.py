@@ -12,8 +12,8 @@ import psutil
 from configs.errors import Depth2ActionError
 from configs.settings import Prnn
 from models.halves import to_half
-from models.prnn.examples import Example, about_the_hip, smooth
-from models.prnn.inputs import Viewer, kept_frames
+from models.prnn.examples import Example, center_on_hip, smooth
+from models.prnn.inputs import FramePreprocessor, kept_frames
 from storage.cache.artifacts import Reader
 from storage.media.skeletons import read_skeleton
 from tasks.cluster.parallel import on_cores
@@ -64,19 +64,19 @@ def _read_example(
 ) -> tuple[Example, str]:
     """Return the example, and what is wrong with its skeleton, if anything."""
     video, label, path = clip
-    depth, viewer = Reader(path)["depth"], Viewer(options.input)
+    depth, preprocessor = Reader(path)["depth"], FramePreprocessor(options.input)
     rows = list(kept_frames(range(len(depth)), options.input))
-    images = to_half(np.stack([viewer(depth[row]) for row in rows]))
+    images = to_half(np.stack([preprocessor(depth[row]) for row in rows]))
     plain = _without_joints(Example(images, images, images, label), 0, 0)
-    if not (with_joints and video.joints and viewer.region):
+    if not (with_joints and video.joints and preprocessor.region):
         return plain, ""
     try:
         skeleton = read_skeleton(video.joints, video.path, len(depth))
     except Depth2ActionError as error:
         return plain, str(error)
     window = options.training.smoothing
-    positions = viewer.region.positions(smooth(skeleton.pixels, window))
-    points = smooth(about_the_hip(skeleton.points, skeleton.hip), window)
+    positions = preprocessor.region.positions(smooth(skeleton.pixels, window))
+    points = smooth(center_on_hip(skeleton.points, skeleton.hip), window)
     return Example(images, positions[rows], points[rows], label), ""
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from configs.errors import DamagedArtifactError, Depth2ActionError, some
+from configs.errors import DamagedArtifactError, Depth2ActionError, join_first
 from configs.loading import validate
 from configs.settings import Stream
 from models.rows import Arrays
@@ -57,7 +57,7 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
     if seen := sorted({video.name for video in tested if video.digest in trained}):
         raise Depth2ActionError(
             f"tuning.start_from: the networks in {path} were trained on test videos of this run: "
-            f"{some(seen)}. Start from another dataset."
+            f"{join_first(seen)}. Start from another dataset."
         )
     name = max(alike, key=lambda name: streams[name].stdn == stream.stdn)
     return Start(path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity)

@@ -56,7 +56,7 @@ class TuningRun:
         torch.manual_seed(plan.settings.seed)
         classes = 1 + max(label for _, label in plan.training)
         network = ClassifierNetwork(step.load(), classes, self.schedule.dropout)
-        network.overlay(plan.start or {})
+        network.load_tuned_weights(plan.start or {})
         self.trainer = Trainer(network, self.schedule, self.runtime, plan.settings.seed)
         self.curves: dict[str, list[float]] = {}
         self.figures: list[tuple[float, float]] = []  # of each step since the last point

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 
 from benchmarks import baseline
-from models.encoders.vlad import unit
+from models.encoders.encoder import l2_normalize
 from pipeline import read_video
 from tests.support import Project, finish, write_video
 
@@ -19,4 +19,8 @@ def test_the_baseline_does_the_products_work(real_data, tmp_path):
         stock = np.load(tmp_path / f"walk.{source}.npz")
         with h5py.File(next(project.work.glob(f"features/{source}-*/*.h5"))) as ours:
             assert ours["conv5"].shape == stock["conv5"].shape
-            assert unit(ours["fc6"].astype("f")[()].ravel()) @ unit(stock["fc6"].ravel()) > 0.8
+            assert (
+                l2_normalize(ours["fc6"].astype("f")[()].ravel())
+                @ l2_normalize(stock["fc6"].ravel())
+                > 0.8
+            )

@@ -6,7 +6,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.svm import LinearSVC
 
 from configs.settings import Svm
-from models.classifiers.classifier import RULES, Problem, train_classifier
+from models.classifiers.classifier import RULES, SvmTrainer, train_classifier
 from models.classifiers.folds import assign_folds, join_groups
 from models.classifiers.fusion import (
     fit_inverse_temperature,
@@ -22,14 +22,14 @@ from models.classifiers.metrics import (
     paired_interval,
     wilson_interval,
 )
-from models.classifiers.svm import combine, gram_matrix, solve_least_squares, solve_svm
-from models.encoders.vlad import unit
+from models.classifiers.svm import gram_matrix, primal_weights, solve_least_squares, solve_svm
+from models.encoders.encoder import l2_normalize
 
 
 def blobs(rng, classes, count, size, signal=0.5):
     labels = rng.permutation(np.arange(count) % classes)
     means = signal * np.random.default_rng(size).normal(size=(classes, size))
-    return unit(means[labels] + rng.normal(size=(count, size))), labels
+    return l2_normalize(means[labels] + rng.normal(size=(count, size))), labels
 
 
 @pytest.mark.parametrize(("classes", "size"), [(2, 300), (5, 300), (4, 10)])
@@ -39,7 +39,7 @@ def test_the_span_gives_the_same_svm_as_the_full_features(classes, size, seed):
     features[7], labels[7] = features[3], labels[3]  # a duplicate makes the Gram matrix singular
     coefficients = solve_svm(gram_matrix(features), labels, classes, 10)
     fresh, _ = blobs(np.random.default_rng(99), classes, 20, size)
-    scores = fresh @ combine(features, coefficients) + coefficients.sum(0)
+    scores = fresh @ primal_weights(features, coefficients) + coefficients.sum(0)
     expected = (
         LinearSVC(C=10, tol=1e-8, max_iter=10**5).fit(features, labels).decision_function(fresh)
     )
@@ -57,7 +57,7 @@ def test_screening_never_changes_the_svm(monkeypatch, guess):
         )
     coefficients = solve_svm(gram_matrix(features), labels, 12, 10)
     expected = LinearSVC(C=10, tol=1e-8, max_iter=10**5).fit(features, labels)
-    scores = features @ combine(features, coefficients) + coefficients.sum(0)
+    scores = features @ primal_weights(features, coefficients) + coefficients.sum(0)
     np.testing.assert_allclose(scores, expected.decision_function(features), atol=0.02)
     assert guess or np.mean(coefficients != 0) < 0.3
 
@@ -67,7 +67,7 @@ def test_least_squares_equals_ridge_regression():
     coefficients = solve_least_squares(gram_matrix(features), labels, 4, 2)
     with_bias = np.column_stack([features, np.ones(50)])
     expected = RidgeClassifier(alpha=1 / 4, fit_intercept=False).fit(with_bias, labels).coef_
-    np.testing.assert_allclose(combine(with_bias, coefficients), expected.T, atol=2e-3)
+    np.testing.assert_allclose(primal_weights(with_bias, coefficients), expected.T, atol=2e-3)
 
 
 def test_training_is_repeatable_within_a_process():
@@ -79,10 +79,10 @@ def test_training_is_repeatable_within_a_process():
 def test_every_rule_is_calibrated_and_late_fusion_prefers_the_useful_descriptor():
     rng = np.random.default_rng(0)
     useful, labels = blobs(rng, 4, 900, 80, signal=0.2)
-    both = {"fc6": unit(rng.normal(size=(900, 60))), "conv5": useful}
+    both = {"fc6": l2_normalize(rng.normal(size=(900, 60))), "conv5": useful}
     train, test = ({k: v[part] for k, v in both.items()} for part in np.s_[:300, 300:])
     classifier, held_out = train_classifier(
-        train, Problem(labels[:300], np.arange(300) % 5, Svm(c=1))
+        train, SvmTrainer(labels[:300], np.arange(300) % 5, Svm(c=1))
     )
     assert classifier.arrays["late/weights"][1] >= 0.8
     assert np.mean(held_out["fc6"].argmax(1) == labels[:300]) < 0.35  # no leak
@@ -97,9 +97,11 @@ def test_videos_that_a_network_was_tuned_on_do_not_calibrate():
     rng = np.random.default_rng(0)
     rows, labels = blobs(rng, 4, 400, 30, signal=3)
     unseen = np.arange(400) % 4 == np.arange(400) // 4 % 4
-    rows[unseen] = unit(rng.normal(size=(100, 30)))  # on new videos the features say nothing
-    problem = Problem(labels, np.arange(400) // 7 % 3, Svm(), unseen)
-    _, held_out = train_classifier({"fisher": rows}, problem)
+    rows[unseen] = l2_normalize(
+        rng.normal(size=(100, 30))
+    )  # on new videos the features say nothing
+    trainer = SvmTrainer(labels, np.arange(400) // 7 % 3, Svm(), unseen)
+    _, held_out = train_classifier({"fisher": rows}, trainer)
     assert len(held_out["early"]) == 100
     assert held_out["early"].max(1).mean() < 0.4
 
@@ -114,7 +116,9 @@ def test_the_paired_interval_is_the_normal_one_and_counts_a_group_once():
 
 def test_one_video_a_class_still_trains():
     descriptors = {"fc6": np.eye(2), "conv5": np.eye(2)}
-    classifier, held_out = train_classifier(descriptors, Problem(np.arange(2), np.zeros(2), Svm()))
+    classifier, held_out = train_classifier(
+        descriptors, SvmTrainer(np.arange(2), np.zeros(2), Svm())
+    )
     assert not len(held_out["early"])
     assert classifier.probabilities(descriptors, "late").argmax(1).tolist() == [0, 1]
 

@@ -83,8 +83,8 @@ def test_flat_maps_give_finite_images(shading, value):
 
 @pytest.mark.parametrize("shape", [(), (1,), (4,), (5,), (3, 7, 11)])
 def test_halves_equal_numpys(shape):
-    values = np.exp(np.random.default_rng(0).normal(0, 9, shape)).astype(np.float32).T
-    expected = np.minimum(values, 65504).astype(np.float16)
+    values = np.sinh(np.random.default_rng(0).normal(0, 9, shape)).astype(np.float32).T
+    expected = np.clip(values, -65504, 65504).astype(np.float16)
     np.testing.assert_array_equal(to_half(values), expected, strict=True)
     np.testing.assert_array_equal(widen(expected), expected.astype(np.float32), strict=True)
 

@@ -9,11 +9,11 @@ import torch
 from configs.loading import load_settings
 from configs.settings import Prnn as Options
 from models.prnn import equations
-from models.prnn.examples import Example, about_the_hip, make_batch, smooth
+from models.prnn.examples import Example, center_on_hip, make_batch, smooth
 from models.prnn.inputs import Region
-from models.prnn.network import Prnn, Watcher
+from models.prnn.network import Prnn, StreamingPredictor
 from models.prnn.objectives import Learning, Pretraining, Refining
-from models.prnn.training import Training, start_from_skeletons
+from models.prnn.training import PrnnTrainer, start_from_skeletons
 from tests.sensor_support import TINY_PRNN, recording
 
 CPU = torch.device("cpu")
@@ -161,8 +161,8 @@ def test_frame_by_frame_equals_the_whole_sequence():
     objective, sequences = built(Learning, 0), examples(0)
     _, scores = objective(make_batch(sequences, 1, CPU))
     for example, expected in zip(sequences, scores.softmax(1), strict=True):
-        watcher = Watcher(objective.network)
-        *_, last = (watcher.see([image]) for image in example.images)
+        predictor = StreamingPredictor(objective.network)
+        *_, last = (predictor.predict([image]) for image in example.images)
         np.testing.assert_allclose(last[0], expected, atol=1e-5)
 
 
@@ -181,8 +181,8 @@ def test_smoothing_fits_parabolas_and_never_crosses_a_gap():
 def test_joints_about_the_hip_ignore_place_and_unit():
     points = np.random.default_rng(0).normal(size=(5, 4, 3))
     moved = 1000 * points + np.arange(5)[:, None, None]
-    centred = about_the_hip(points, points[:, 2])
-    np.testing.assert_allclose(about_the_hip(moved, moved[:, 2]), centred, atol=1e-9)
+    centred = center_on_hip(points, points[:, 2])
+    np.testing.assert_allclose(center_on_hip(moved, moved[:, 2]), centred, atol=1e-9)
     assert not centred[:, 6:9].any()
 
 
@@ -204,7 +204,7 @@ def test_a_joint_stays_on_its_limb_through_cropping_and_augmentation(seed):
 def training(epochs=4, overrides="", finish=0):
     options = load_settings("", f"{TINY_PRNN} {overrides}").prnn
     sides = examples(0, 9), examples(1, 6)
-    return Training(
+    return PrnnTrainer(
         built(Refining, 6), *sides, options, epochs=epochs, finish=finish, seed=[0], device=CPU
     )
 
@@ -297,17 +297,19 @@ def test_the_papers_size_trains_in_12_gb():
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     objective, cuda = built(Refining, 6, options), torch.device("cuda")
-    Training(objective, longest * 2, longest, options, epochs=1, seed=[0], device=cuda).run_epoch()
+    PrnnTrainer(
+        objective, longest * 2, longest, options, epochs=1, seed=[0], device=cuda
+    ).run_epoch()
     assert torch.cuda.max_memory_reserved() < 11e9  # CUDA itself takes the rest.
 
 
 @pytest.mark.cuda
 def test_cuda_trains_and_watches():
     sides, cuda = (examples(0, 9), examples(1, 6)), torch.device("cuda")
-    run = Training(built(Refining, 6), *sides, OPTIONS, epochs=1, seed=[0], device=cuda)
+    run = PrnnTrainer(built(Refining, 6), *sides, OPTIONS, epochs=1, seed=[0], device=cuda)
     start_from_skeletons(run)
     run.run_epoch()
-    on_gpu = Watcher(run.average.network).see(sides[0][0].images)
+    on_gpu = StreamingPredictor(run.average.network).predict(sides[0][0].images)
     np.testing.assert_allclose(
-        Watcher(run.average.network.cpu()).see(sides[0][0].images), on_gpu, atol=1e-2
+        StreamingPredictor(run.average.network.cpu()).predict(sides[0][0].images), on_gpu, atol=1e-2
     )

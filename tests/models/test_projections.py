@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from models.backbones.hog import Hog
-from models.encoders.encoder import unit
+from models.encoders.encoder import l2_normalize
 from models.encoders.layout import Layout
 from models.maps.person import without_background
 from models.maps.projections import motion_pictures, pose_pictures, project
@@ -28,7 +28,7 @@ def test_pictures_ignore_the_unit_the_place_and_mostly_a_pause(pictures, seed):
     np.testing.assert_allclose(pictures(np.roll(depth / 1024, 6, axis=2)), expected, atol=1e-4)
     if pictures is motion_pictures:
         paused = pictures(np.concatenate([depth[:1]] * 6 + [depth]))
-        assert unit(paused.ravel()) @ unit(expected.ravel()) > 0.95
+        assert l2_normalize(paused.ravel()) @ l2_normalize(expected.ravel()) > 0.95
 
 
 def test_time_is_colour():

@@ -77,16 +77,16 @@ def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
     mixture = fit_mixture_model(rows, 3, 1)
     np.testing.assert_allclose(np.sort(mixture.weights), [0.2, 0.3, 0.5], atol=0.04)
 
-    some, deviations = rows[:40] + rng.normal(0, 0.3, (40, 7)), np.sqrt(mixture.variances)
+    join_first, deviations = rows[:40] + rng.normal(0, 0.3, (40, 7)), np.sqrt(mixture.variances)
     gradients = np.zeros((2, 3, 2))
-    for point in (some - mixture.mean) @ mixture.projection:
+    for point in (join_first - mixture.mean) @ mixture.projection:
         shares = mixture.weights * norm.pdf(point, mixture.centers, deviations).prod(axis=1)
         z = (point - mixture.centers) / deviations
         factors = (shares / shares.sum() / np.sqrt(mixture.weights))[:, None]
         gradients += [factors * z, factors * (z**2 - 1) / np.sqrt(2)]
     roots = (np.sign(gradients) * np.sqrt(np.abs(gradients))).ravel()
     np.testing.assert_allclose(
-        mixture.fisher_vector(some), roots / np.linalg.norm(roots), atol=2e-3
+        mixture.fisher_vector(join_first), roots / np.linalg.norm(roots), atol=2e-3
     )
     none = {"hog": rows[:0, :4], "points": np.zeros((0, 16, 2)), "ends": np.zeros(0)}
     empty = FisherVector({"hog": mixture}).transform(none, None)["fisher"]

@@ -10,7 +10,7 @@ import pytest
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from models.rows import chunks
 from storage.cache import artifacts, keys
-from storage.cache.atomic import atomic_path, leftovers
+from storage.cache.atomic import abandoned_files, atomic_path
 from storage.tables import to_csv
 
 MAPS = np.random.default_rng(0).random((10, 30, 40)).astype(np.float16)
@@ -78,9 +78,9 @@ def test_leftovers_are_those_of_dead_or_long_idle_writers(tmp_path):
     elsewhere.touch()
     with atomic_path(tmp_path / "live.h5") as live:
         live.touch()
-        assert list(leftovers(tmp_path)) == [dead]
+        assert list(abandoned_files(tmp_path)) == [dead]
         os.utime(elsewhere, (0, time.time() - 4000))
-        assert set(leftovers(tmp_path)) == {dead, elsewhere}
+        assert set(abandoned_files(tmp_path)) == {dead, elsewhere}
 
 
 def test_the_index_spares_reading_but_sees_an_edit_that_keeps_size_and_date(tmp_path, monkeypatch):
