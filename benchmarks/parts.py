@@ -22,7 +22,7 @@ from tasks.cluster.hardware import available_cores
 from tasks.running.job import Flags, Job
 from tasks.steps.estimators import HEADS
 from tasks.steps.features import FeaturesStep
-from tasks.training.tuning_examples import Examples, Labelled
+from tasks.training.tuning_examples import Examples, LabelledVideo
 
 _FRAMES = 48
 _EXAMPLES = 1024
@@ -66,7 +66,7 @@ def reading(folder: Path) -> None:
         Stream(source="depth", network="c3d-vgg16"),
     ):
         step = FeaturesStep(job.workspace, stream)
-        videos = [Labelled(job.cache.path(step.inputs[0], video), 0) for video in job.videos]
+        videos = [LabelledVideo(job.cache.path(step.inputs[0], video), 0) for video in job.videos]
         examples = Examples(step, videos, cores)
         list(examples.batches(batches[:cores], cores))  # This starts the helpers.
         start = time.perf_counter()

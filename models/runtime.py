@@ -1,4 +1,4 @@
-"""Run a network over a stream of images, at the device, precision and batching that suit it."""
+"""Run a network over a stream of images, with a suitable device, precision and batch size."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ from models.gpus import gpu_problem, usable_gpus, without_tf32
 type Outputs = tuple[np.ndarray, ...]
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-_MAX_LANES = 8
+_MAX_CONCURRENT_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,17 @@ class Runtime:
         return _DTYPES[self.precision]
 
     @property
-    def lanes(self) -> int:
-        """Batches in flight. On a CPU, a batch to each core beats all cores on one batch."""
-        return 2 if self.device.type == "cuda" else min(self.cores, _MAX_LANES)
+    def concurrent_batches(self) -> int:
+        """The number of batches run at once. On a CPU, one batch for each core is fastest."""
+        return 2 if self.device.type == "cuda" else min(self.cores, _MAX_CONCURRENT_BATCHES)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, self.precision != "fp32")
 
-    def adopt(self, network: nn.Module, *, cast: bool) -> nn.Module:
-        """Make `network` fast at inference here. `cast` puts all its weights in our precision.
+    def prepare(self, network: nn.Module, *, cast: bool) -> nn.Module:
+        """Set `network` up for fast inference. `cast` converts all its weights to `dtype`.
 
-        Without it, only a backbone's linear layers are, which autocast would do for every batch.
+        Otherwise only a backbone's linear layers are converted, which autocast would do each batch.
         """
         network.eval().requires_grad_(False).to(self.device, self.dtype if cast else None)
         if self.device.type == "cpu" and self.precision == "fp32":
@@ -57,35 +57,38 @@ class Runtime:
 
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:
-        """A thread for each lane, with the cores shared out among them."""
-        threads, callers = max(self.cores // self.lanes, 1), torch.get_num_threads()
+        """Yield a pool with a thread for each concurrent batch. The threads divide the cores."""
+        threads = max(self.cores // self.concurrent_batches, 1)
+        previous_threads = torch.get_num_threads()
         pool = ThreadPoolExecutor(
-            self.lanes, initializer=torch.set_num_threads, initargs=(threads,)
+            self.concurrent_batches, initializer=torch.set_num_threads, initargs=(threads,)
         )
         try:
             with without_tf32():
                 yield pool
         finally:
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(callers)
+            torch.set_num_threads(previous_threads)
 
 
 def choose_runtime(device: str, precision: Precision, *, cores: int, slot: int = 0) -> Runtime:
-    """Resolve `auto`. Workers on one machine have different slots, which take the GPUs in turn."""
+    """Resolve any `auto` setting. Workers take the GPUs in turn, by their `slot`."""
     if device != "cpu" and (gpus := usable_gpus()):
         chosen, fastest = torch.device("cuda", slot % gpus), "fp16"
     elif device == "cuda":
         problem = gpu_problem() or "PyTorch finds no GPU on this machine."
         raise Depth2ActionError(f"run.device is cuda. {problem}")
     else:
-        has = torch.cpu.get_capabilities()
+        capabilities = torch.cpu.get_capabilities()
         chosen = torch.device("cpu")
-        fastest = "bf16" if has.get("avx512_bf16") or has.get("amx_bf16") else "fp32"
+        fastest = (
+            "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+        )
     return Runtime(chosen, fastest if precision == "auto" else precision, cores)
 
 
 class Batcher:
-    """Batches images across videos, and runs the network while the caller reads and writes."""
+    """Batch images across videos, and run the network while the caller reads and writes."""
 
     def __init__(
         self, forward: Callable[[Tensor], tuple[Tensor, ...]], runtime: Runtime, batch_size: int
@@ -98,18 +101,18 @@ class Batcher:
         """Yield each image's tag with its row of every output, in order."""
         waiting: deque[tuple[tuple[Tag, ...], Future[Outputs]]] = deque()
 
-        def finish(leave: int) -> Iterator[tuple[Tag, Outputs]]:
-            while len(waiting) > leave:
+        def drain(keep: int) -> Iterator[tuple[Tag, Outputs]]:
+            while len(waiting) > keep:
                 tags, outputs = waiting.popleft()
                 yield from zip(tags, zip(*outputs.result(), strict=True), strict=True)
 
         with self.runtime.pool() as pool:
-            for _, alike in groupby(images, key=lambda item: item[1].shape):
-                while batch := list(islice(alike, self.batch_size)):
+            for _, same_shape in groupby(images, key=lambda item: item[1].shape):
+                while batch := list(islice(same_shape, self.batch_size)):
                     tags, arrays = zip(*batch, strict=True)
                     waiting.append((tags, pool.submit(self._run, np.stack(arrays))))
-                    yield from finish(leave=2 * self.runtime.lanes)
-            yield from finish(leave=0)
+                    yield from drain(keep=2 * self.runtime.concurrent_batches)
+            yield from drain(keep=0)
 
     def _run(self, images: np.ndarray) -> Outputs:
         size = self.batch_size
@@ -126,7 +129,7 @@ class Batcher:
 
     def _run_padded(self, images: np.ndarray, size: int) -> Outputs:
         # Kernels are chosen by shape, so with one batch size a result is the same to the last
-        # bit whichever videos shared its batch, and a resumed run equals an unbroken one.
+        # bit whichever videos shared its batch, and a resumed run equals a continuous one.
         padded = torch.from_numpy(images[np.arange(size) % len(images)])
         with torch.inference_mode(), self.runtime.autocast():
             outputs = self.forward(padded.to(self.runtime.device))

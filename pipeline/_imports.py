@@ -1,4 +1,4 @@
-"""Our packages have common names, so say so when a user's own module hides one."""
+"""Detect when a user's own module hides one of our packages, which have common names."""
 
 import sys
 from importlib.util import find_spec

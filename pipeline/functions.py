@@ -32,13 +32,13 @@ class Features:
 
 @lru_cache(maxsize=4)
 def _workspace(*overrides: tuple[str, object]) -> Workspace:
-    """Kept, so that a loop over videos loads its network once."""
+    """Return a cached workspace, so that a loop over videos loads its network once."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "depth2action")
     return Workspace(cache, settings_from(dict(overrides)))
 
 
 @contextmanager
-def _naming(path: str | Path) -> Iterator[None]:
+def _errors_with_path(path: str | Path) -> Iterator[None]:
     try:
         if not content_files(str(path)):
             raise BadVideoError("the file is missing")
@@ -48,20 +48,23 @@ def _naming(path: str | Path) -> Iterator[None]:
 
 
 def read_video(path: str | Path, *, size: int = 240, fps: float = 30) -> np.ndarray:
-    """A video or a folder of frames as uint8 (frames, height, width, RGB), capped as in a run."""
+    """Return a video or folder of frames as uint8 (frames, height, width, RGB), as a run would.
+
+    `size` and `fps` are upper limits.
+    """
     from storage.media.video import decode
 
     options = settings_from({"frames.size": size, "frames.fps": fps}).frames
-    with _naming(path):
+    with _errors_with_path(path):
         return np.stack([bgr[..., ::-1] for _, bgr in decode(str(path), options)])
 
 
 def read_recording(path: str | Path, *, size: int = 240) -> np.ndarray:
-    """A sensor's recording as float32 (frames, height, width), with 0 where it has no reading."""
+    """Return a sensor's recording as float32 (frames, height, width), with 0 for no reading."""
     from storage.media import recordings
 
     options = settings_from({"depth.map_size": size})
-    with _naming(path):
+    with _errors_with_path(path):
         return np.stack(list(recordings.read_recording(str(path), options.frames.fps, size)))
 
 
@@ -72,15 +75,16 @@ def estimate_depth(
     size: int | None = None,
     map_size: int | None = None,
 ) -> np.ndarray:
-    """Depth of uint8 (frames, height, width, RGB), larger = farther, as (frames, rows, columns).
+    """Estimate depth from uint8 (frames, height, width, RGB), as (frames, rows, columns).
 
-    The options are the settings `depth.model`, `depth.size` and `depth.map_size`.
+    Larger values are farther away. The options are the settings `depth.model`, `depth.size` and
+    `depth.map_size`.
     """
     if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not frames.size:
         raise ValueError(
             f"frames must be uint8 (frames, height, width, 3), not {frames.dtype} {frames.shape}"
         )
-    options = {"model": model and str(model), "size": size, "map_size": map_size}
+    options = {"model": str(model) if model else model, "size": size, "map_size": map_size}
     given = [(f"depth.{name}", value) for name, value in options.items() if value is not None]
     step = DepthStep.of(_workspace(*given))
     return np.stack([depth for _, depth in step.estimate(enumerate(frames))])
@@ -89,7 +93,7 @@ def estimate_depth(
 def extract_features(
     maps: np.ndarray, *, source: str = "depth", network: str = "vgg16", frames: int | None = None
 ) -> Features:
-    """fc6 and conv5 of evenly spaced `maps`, which hold what `source` names, as it is stored."""
+    """Return fc6 and conv5 of evenly spaced `maps`, given in the form that `source` is stored."""
     layout = _LAYOUTS.get(source, ("maps", "height", "width"))
     if maps.ndim != len(layout) or not maps.size:
         raise ValueError(f"maps must be ({', '.join(layout)}), not {maps.shape}")

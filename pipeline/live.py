@@ -13,11 +13,11 @@ from pipeline.prediction import Prediction
 if TYPE_CHECKING:
     from models.prnn.network import Prnn
 
-type Trained = tuple[Prnn, Sequence[str]]  # a network, and the classes that it knows
+type Trained = tuple[Prnn, Sequence[str]]  # A network, and the classes that it knows.
 
 
 class LiveRecognizer:
-    """Give it a recording's depth maps one by one. `Recognizer.live` makes one."""
+    """Classify a recording from its depth maps, one at a time. `Recognizer.live` makes one."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class LiveRecognizer:
         self._frames = 0
 
     def update(self, depth: np.ndarray) -> Prediction:
-        """The answer for all frames so far. `depth` is (height, width), with 0 for no reading."""
+        """Add a (height, width) map, with 0 for no reading, and return the prediction so far."""
         from storage.media.recordings import clean_depth
 
         depth, settings = np.asarray(depth), self._settings

@@ -1,4 +1,4 @@
-"""Make the bare `luigi` command quiet, free of a daemon, and truthful in its exit code.
+"""Make the bare `luigi` command quiet, run it without a daemon, and exit nonzero on failure.
 
 These are defaults only: the user's own Luigi settings and flags win.
 """
@@ -16,7 +16,7 @@ import luigi
 
 from configs.errors import Depth2ActionError
 from tasks.cluster.workers import LOGGER
-from tasks.running.progress import say
+from tasks.running.progress import log
 
 _OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
 _SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")
@@ -52,13 +52,13 @@ class _PlainMessages(logging.Filter):
 
 
 def is_luigi_command() -> bool:
-    """Whether this process is `luigi --module pipeline ...`."""
+    """Return whether this process is `luigi --module pipeline ...`."""
     return bool(re.search(r"--module[ =]pipeline( |$)", " ".join(sys.argv)))
 
 
 def install(words: Sequence[str]) -> None:
     """Set the defaults for a Luigi command with these arguments."""
-    gc.freeze()  # searching the imported modules for garbage takes a fifth of a quick command
+    gc.freeze()  # Searching the imported modules for garbage takes a fifth of a quick command.
     config = luigi.configuration.get_config()
 
     def is_set(section: str, option: str) -> bool:
@@ -73,11 +73,11 @@ def install(words: Sequence[str]) -> None:
     defaults = {
         ("core", "local_scheduler"): not has_daemon,
         ("core", "log_level"): "WARNING",
-        ("core", "no_lock"): True,  # the lock ignores the folder, and overlapping runs are safe
+        ("core", "no_lock"): True,  # The lock ignores the folder, and overlapping runs are safe.
         ("retcode", "task_failed"): 1,
         ("retcode", "scheduling_error"): 2,
         ("retcode", "missing_data"): 1,
-        # With a daemon, a host that finds the rest in other hosts' hands has done its part.
+        # With a daemon, it is no failure if other hosts are running the remaining tasks.
         ("retcode", "not_run"): int(not has_daemon),
     }
     for (section, option), value in defaults.items():
@@ -87,8 +87,8 @@ def install(words: Sequence[str]) -> None:
     sys.excepthook = _quiet_interrupt
 
     multiprocessing.set_forkserver_preload(_SLOW_IMPORTS)
-    # These two reach the helper processes that multiprocessing starts. They would import a
-    # `signal.py` from the user's folder, and after a kill list the locks that they clear away.
+    # These two settings are for multiprocessing's helper processes. Otherwise those would import
+    # a `signal.py` from the user's folder, and warn of leaked locks after a kill.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
     sys.warnoptions.append("ignore:resource_tracker:UserWarning")
 
@@ -97,6 +97,6 @@ def _quiet_interrupt(
     kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
     if kind is KeyboardInterrupt:
-        say("Stopped. The same command carries on from here.")
+        log("Stopped. The same command carries on from here.")
     else:
         sys.__excepthook__(kind, error, trace)

@@ -1,4 +1,4 @@
-"""What a recogniser answers."""
+"""The result of classifying a clip or a window of one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

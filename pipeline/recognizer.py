@@ -36,11 +36,11 @@ _WINDOWS_AT_ONCE = 64  # Their features are held in memory together.
 class _Clip:
     chain: Chain
     edges: np.ndarray  # The times at which its frames begin, and at which the last one ends.
-    models: Sequence[SplitModel]  # Those that answer for it.
+    models: Sequence[SplitModel]  # The models whose probabilities are averaged for it.
 
 
 class Recognizer:
-    """Takes a clip through the same steps as training did, with no work folder.
+    """Take a clip through the same steps as training did, with no work folder.
 
     A clip is the path of a video, a folder of frames or a recording. Or it is the frames, as an
     array or any iterable: uint8 (frames, height, width, RGB), or for a sensor's model (frames,
@@ -64,7 +64,7 @@ class Recognizer:
         split: int | None = None,
         device: Literal["auto", "cpu", "cuda"] = "auto",
     ) -> Self:
-        """`path` is a `model.h5` or its results folder. `split` keeps that split's model alone."""
+        """Load a `model.h5` or its results folder. `split` keeps only that split's model."""
         file = Path(path, "model.h5") if Path(path).is_dir() else Path(path)
         if not file.exists():
             raise Depth2ActionError(f"There is no model at {file}")
@@ -123,7 +123,7 @@ class Recognizer:
             }
 
     def live(self) -> LiveRecognizer:
-        """For a PRNN model, return something to give a sensor's frames to as they come."""
+        """For a PRNN model, return a recogniser that takes a sensor's frames as they arrive."""
         return self._live(self._models)
 
     def follow(self, video: PathOrFrames, *, fps: float | None = None) -> Iterator[Prediction]:
@@ -164,7 +164,8 @@ class Recognizer:
             except BadVideoError as error:
                 raise BadVideoError(f"{name}: {error}") from None
             last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
-            yield _Clip(chain, np.append(seconds, seconds[-1] + last), testers[:1] or self._models)
+            models = testers[:1] if testers else self._models
+            yield _Clip(chain, np.append(seconds, seconds[-1] + last), models)
 
     def _predict(self, clip: _Clip, windows: Windows) -> list[Prediction]:
         by_model = [

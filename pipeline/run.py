@@ -8,7 +8,7 @@ import luigi
 
 from pipeline.paper.reproduce import ReproducePaper
 from storage.cache.integrity import is_intact
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.repair import keep_copy, write_result
 from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
@@ -20,15 +20,15 @@ class RunDataset(Stage):
 
     folder = Evaluate.folder
     unit = "report"
-    needs = None
+    slurm_section = None
 
     @property
     def results(self) -> Path:
         """The run's folder."""
-        return self.spawn(Evaluate).results
+        return self.make_task(Evaluate).results
 
     def inputs(self) -> list[Stage]:
-        return [self.spawn(Evaluate)]
+        return [self.make_task(Evaluate)]
 
     def artifacts(self) -> list[Path]:
         return [self.results / "report.html"]
@@ -36,11 +36,11 @@ class RunDataset(Stage):
     def discard(self) -> None:
         keep_copy(self.artifacts()[0])
 
-    def ledgers(self) -> list[str]:
+    def timing_keys(self) -> list[str]:
         return []
 
     def remaining(self) -> int:
-        return int(bool(self.spawn(Evaluate).remaining()) or not is_intact(self.artifacts()[0]))
+        return int(bool(self.make_task(Evaluate).remaining()) or not is_intact(self.artifacts()[0]))
 
     def work(self, advance: Callable[[], None]) -> None:
         from pipeline.reports.report import render_report
@@ -49,8 +49,8 @@ class RunDataset(Stage):
         advance()
 
 
-def _announce(task: luigi.Task) -> None:
-    """Tell the user what came of the task that they asked for, whether it ran now or before."""
+def _print_outcome(task: luigi.Task) -> None:
+    """Print the result of the task that the user asked for, whether it ran now or before."""
     if isinstance(task, TrainDepth):
         print(task.scores_file.read_text(), end="")
         print(task.head_file, flush=True)
@@ -65,7 +65,7 @@ def _announce(task: luigi.Task) -> None:
         print_results(json.loads((task.results / "results.json").read_bytes()))
         print(task.results, flush=True)
     elif isinstance(task, Stage) and task.is_root:
-        say(f"{task.title} is done.")
+        log(f"{task.title} is done.")
         _print_artifacts(task)
 
 
@@ -77,5 +77,5 @@ def _print_artifacts(task: Stage) -> None:
 
 
 for _kind in (Stage, TrainDepth):
-    _kind.event_handler(luigi.Event.SUCCESS)(_announce)
-    _kind.event_handler(luigi.Event.DEPENDENCY_PRESENT)(_announce)
+    _kind.event_handler(luigi.Event.SUCCESS)(_print_outcome)
+    _kind.event_handler(luigi.Event.DEPENDENCY_PRESENT)(_print_outcome)

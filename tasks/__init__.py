@@ -1,1 +1,1 @@
-"""The Luigi tasks, a file a stage, and what they share."""
+"""The Luigi tasks, the steps that they run, and the code that they share."""

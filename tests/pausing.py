@@ -22,9 +22,9 @@ countdown = Path(".writes-left")  # Its size counts the writes that are left.
 
 
 def watch_writes(then=None, *arguments):
-    from storage.cache.artifacts import _Sink
+    from storage.cache.artifacts import _DeferredErrorFile
 
-    write = _Sink.write
+    write = _DeferredErrorFile.write
 
     def write_and_perhaps_stop(sink, data):
         with countdown.open("r+b") as file:
@@ -36,7 +36,7 @@ def watch_writes(then=None, *arguments):
                     os.killpg(0, signal.SIGSTOP)
         return write(sink, data)
 
-    _Sink.write = write_and_perhaps_stop
+    _DeferredErrorFile.write = write_and_perhaps_stop
     if then:
         from tasks.cluster import parallel
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from configs.errors import Depth2ActionError
 from pipeline.cli import clean, compare, download, inspect, predict, status, train
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.stages.stage import plain_errors
 
 _COMMANDS = {
@@ -26,7 +26,7 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
     if words[:1] == ["train"] and words[1:] and not {"-h", "--help"} & set(words):
-        train.hand_to_luigi(words[1:])
+        train.run_with_luigi(words[1:])
     if argv is None:  # The whole process is ours.
         gc.freeze()  # Searching the imported modules for garbage would slow a quick command.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with plain_errors():
             return int(arguments.run(arguments) or 0)
     except Depth2ActionError as error:
-        say(f"error: {error}")
+        log(f"error: {error}")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -52,7 +52,7 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
     chosen = {names[stage.lower()] for stage in stages}
 
     if superseded:
-        current = {path for part in parts + _of_tables(flags) for path in _files(part)}
+        current = {path for part in parts + _paper_parts(flags) for path in _files(part)}
         to_delete = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
     else:
         to_delete = [path for part in parts if part.folder in chosen for path in _files(part)]
@@ -74,7 +74,7 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
     for path in to_delete:
         path.unlink(missing_ok=True)
     for folder in {path.parent for path in to_delete}:
-        with suppress(OSError):  # it still holds something
+        with suppress(OSError):  # The folder is not empty.
             folder.rmdir()
     print(f"Freed {total}.")
 
@@ -83,8 +83,8 @@ def _files(part: Stage) -> list[Path]:
     return part.artifacts() + part.unfinished_files()
 
 
-def _of_tables(flags: Flags) -> list[Stage]:
-    """The parts of ReproducePaper, if it has been run with these flags."""
+def _paper_parts(flags: Flags) -> list[Stage]:
+    """Return the parts of ReproducePaper, if it has been run with these flags."""
     tables = ReproducePaper(**flags._asdict())
     with suppress(Depth2ActionError):
         return tables.walk(unfinished_only=False) if tables.results.exists() else []
@@ -92,7 +92,7 @@ def _of_tables(flags: Flags) -> list[Stage]:
 
 
 def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path]:
-    """Artifacts of this dataset that lie where we wrote them, and that these settings don't use."""
+    """Yield this dataset's artifacts that these settings don't use, unless they were moved."""
     own = {video.file for video in job.listed}
     others = own - {video.file for video in job.videos}
     for stage in stages & set(STAGE_FOLDERS):
@@ -105,13 +105,14 @@ def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path
             except Depth2ActionError:
                 continue
             stamp = attributes.get("format"), attributes.get("location")
-            if stamp == (FORMAT, path.relative_to(job.root).as_posix()) and (
-                path.name in own or attributes["dataset"] == job.cache.dataset
-            ):
+            if stamp != (FORMAT, path.relative_to(job.root).as_posix()):
+                continue
+            if path.name in own or attributes["dataset"] == job.cache.dataset:
                 yield path
 
 
 def _show(root: Path, paths: list[Path]) -> str:
+    """Print the number and size of the files in each folder. Return the formatted total."""
     files: Counter[Path] = Counter(path.parent for path in paths)
     sizes: Counter[Path] = Counter()
     for path in paths:

@@ -13,7 +13,7 @@ from pipeline.recognizer import Recognizer
 from pipeline.reports.console import print_table
 from storage.cache.atomic import atomic_path
 from storage.tables import to_csv
-from tasks.running.progress import say
+from tasks.running.progress import log
 
 FORMATS = ("table", "json", "csv")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -69,7 +69,7 @@ def _print_answers(
     is_timeline: bool,
     plot: Path | None,
 ) -> bool:
-    """Whether every video could be read. One that can't is named, and the rest go on."""
+    """Print the predictions and any unreadable videos. Return whether all could be read."""
     found: list[tuple[str, Prediction]] = []
     all_read = True
     for video in videos:
@@ -77,7 +77,7 @@ def _print_answers(
         try:
             found.extend([(name, prediction) for prediction in answer(video)])
         except BadVideoError as error:
-            say(f"error: {error}")
+            log(f"error: {error}")
             all_read = False
     by_video = [(name, [p for _, p in group]) for name, group in groupby(found, itemgetter(0))]
 

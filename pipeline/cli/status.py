@@ -13,7 +13,7 @@ from storage.cache.integrity import is_intact
 from storage.tables import to_csv
 from tasks.running.history import format_bytes, read_failure
 from tasks.running.job import Flags
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.repair import keep_copy
 from tasks.stages.stage import Artifact, Stage
 from tasks.stages.videos import EstimateDepth, ExtractFeatures, ExtractFrames
@@ -47,22 +47,22 @@ def run(arguments: Namespace) -> None:
 
 
 def furthest_stage(flags: Flags) -> tuple[Stage, str]:
-    """The last stage whose paths can be derived, and why no later one's can."""
+    """Return the last stage whose paths can be derived, and why no later one's can."""
     whole = RunDataset(**flags._asdict())
     problem = ""
-    _ = whole.job.listed  # a dataset that can't be read is an error, not a status
+    _ = whole.job.listed  # A dataset that can't be read is an error, not a status.
     last_of_videos = EstimateDepth if whole.job.settings.method == "prnn" else ExtractFeatures
-    for task in (whole, whole.spawn(last_of_videos)):
+    for task in (whole, whole.make_task(last_of_videos)):
         try:
             task.parts()[0].artifacts()
             return task, problem
         except Depth2ActionError as error:
             problem = str(error)
-    return whole.spawn(ExtractFrames), problem
+    return whole.make_task(ExtractFrames), problem
 
 
 def _print_files(parts: list[Stage], stages: list[str]) -> None:
-    """A stage is named by its task or its folder."""
+    """Print the artifacts of these stages as CSV. A stage is named by its task or its folder."""
     wanted = {name.lower() for word in stages for name in word.split(",")}
     known = {name.lower() for part in parts for name in (part.task_family, part.folder)}
     if unknown := sorted(wanted - known):
@@ -91,7 +91,7 @@ def _print_status(goal: Stage, parts: list[Stage], problem: str) -> None:
         counts[stage] = Counter(done=len(sizes), freed=len(paths) - len(sizes), bytes=sum(sizes))
     failures = []
     with job.snapshot():
-        unfinished = {  # in files, where a stage counts its training
+        unfinished = {  # A training stage counts epochs or percent, but makes one file.
             part: 1 if part.unfinished_files() else part.remaining()
             for part in goal.walk(unfinished_only=True)
         }
@@ -129,6 +129,6 @@ def _remove_damaged(parts: list[Stage]) -> None:
             continue
         if path.suffix == ".h5":
             path.unlink()
-            say(f"Removed, as it was damaged: {path}")
+            log(f"Removed, as it was damaged: {path}")
         else:
             keep_copy(path)

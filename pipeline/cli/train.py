@@ -9,12 +9,12 @@ from pipeline.cli.flags import add_run_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """These serve its help alone. Luigi parses the command itself."""
+    """Add the arguments for `--help` only. Luigi parses the command itself."""
     parser.epilog = "Luigi's own flags work too, such as --workers 2."
     add_run_flags(parser, needs_dataset=True)
 
 
-def hand_to_luigi(flags: list[str]) -> None:
+def run_with_luigi(flags: list[str]) -> None:
     """Run RunDataset, and exit."""
     words = ["--module", "pipeline", "RunDataset", *flags]
     luigi_defaults.install(words)

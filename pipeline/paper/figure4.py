@@ -12,7 +12,7 @@ from storage.cache.artifacts import read_arrays
 from tasks.running.cache import Cache
 from tasks.running.video import Video
 from tasks.scoring.predictions import SplitPredictions
-from tasks.scoring.results import is_right
+from tasks.scoring.results import is_correct
 from tasks.stages.stage import Stage
 from tasks.stages.svm import TrainSvm
 from tasks.steps.stream import StreamStep
@@ -24,37 +24,47 @@ _SHAPE = (168, 224)
 
 class Panel(NamedTuple):
     title: str
-    about: str
-    png: bytes  # or empty
+    caption: str
+    png: bytes  # It is empty if there is nothing to draw.
 
 
 def figure4(run: Stage, number: int, split: SplitPredictions) -> tuple[Panel, Panel]:
-    rivals = [name for name in RGB if name in split.by_stream]
-    recognisers = {name: (name,) for name in rivals} | {"Depth2Action": DEPTH}
+    baselines = [name for name in RGB if name in split.by_stream]
+    recognisers = {name: (name,) for name in baselines} | {"Depth2Action": DEPTH}
     truth, tested = split.truth, np.unique(split.truth)
-    rights = {n: is_right(split.fuse(of, "early"), truth) for n, of in recognisers.items()}
-    means = {n: np.array([right[truth == c].mean() for c in tested]) for n, right in rights.items()}
-    lead = means["Depth2Action"] - np.max([means[n] for n in rivals] or [0 * tested], axis=0)
+    correct, means = {}, {}
+    for name, fused in recognisers.items():
+        correct[name] = is_correct(split.fuse(fused, "early"), truth)
+        means[name] = np.array([correct[name][truth == label].mean() for label in tested])
+    lead = means["Depth2Action"]
+    if baselines:
+        lead = lead - np.max([means[name] for name in baselines], axis=0)
     order = np.argsort(-lead, kind="stable")
 
     best = order[lead[order] > 0][:_CLASSES]
-    about = f"Ours, on split {number}: where Depth2Action beats {' and '.join(rivals)}, most first."
+    caption = (
+        f"Ours, on split {number}: where Depth2Action beats {' and '.join(baselines)}, most first."
+    )
     chart = b""
-    if rivals and len(best):
+    if baselines and len(best):
         names = [split.classes[index] for index in tested[best]]
         bars = charts.class_bars(names, {name: row[best].tolist() for name, row in means.items()})
         chart = charts.encode(bars, ".png")
     else:
-        about = "Depth2Action beats RGB in no class." if rivals else "The RGB streams are left out."
+        caption = (
+            "Depth2Action beats RGB in no class." if baselines else "The RGB streams are left out."
+        )
 
-    shown = [
-        split.videos[np.argmax((truth == label) * (1 + rights["Depth2Action"]))]
-        for label in tested[order[:_VIDEOS]]
-    ]
-    streams = {n: run.spawn(TrainSvm, split=number, stream=n).reads for n in (*rivals, *DEPTH)}
-    return Panel("Figure 4a. The classes that depth helps most", about, chart), _maps(
-        run.job.cache, streams, shown
-    )
+    shown = []
+    for label in tested[order[:_VIDEOS]]:
+        # Take the class's first video that was classified correctly, or else its first video.
+        indices = np.flatnonzero(truth == label)
+        shown.append(split.videos[indices[correct["Depth2Action"][indices].argmax()]])
+    streams = {
+        n: run.make_task(TrainSvm, split=number, stream=n).step for n in (*baselines, *DEPTH)
+    }
+    classes_panel = Panel("Figure 4a. The classes that depth helps most", caption, chart)
+    return classes_panel, _maps(run.job.cache, streams, shown)
 
 
 def _maps(cache: Cache, streams: dict[str, StreamStep], videos: list[Video]) -> Panel:
@@ -67,8 +77,8 @@ def _maps(cache: Cache, streams: dict[str, StreamStep], videos: list[Video]) -> 
         return Panel(title, "The maps or features that it shows have been freed.", b"")
     rows = [row for video in pairs for row in zip(*video, strict=True)]
     names = " and ".join(f"{video.name} ({video.label})" for video in videos)
-    about = f"Ours: each stream's input, above the strength of its conv5, for {names}."
-    return Panel(title, about, pictures.encode(pictures.grid(rows, list(streams)), ".png"))
+    caption = f"Ours: each stream's input, above the strength of its conv5, for {names}."
+    return Panel(title, caption, pictures.encode(pictures.grid(rows, list(streams)), ".png"))
 
 
 def _input_and_map(cache: Cache, step: StreamStep, video: Video) -> tuple[np.ndarray, np.ndarray]:

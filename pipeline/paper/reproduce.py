@@ -25,11 +25,11 @@ class ReproducePaper(Stage):
 
     folder = Evaluate.folder
     unit = "report"
-    needs = None
+    slurm_section = None
 
     @cached_property
     def job(self) -> Job:
-        """The user's, with the tables' streams in place of its own."""
+        """The user's job, with the tables' streams in place of its own."""
         given = Job(Flags(self.dataset, self.data_dir, self.work_dir, self.config, self.set))
         if given.settings.from_sensor or given.settings.method != "svm":
             raise Depth2ActionError("ReproducePaper is for RGB videos and the method svm")
@@ -47,13 +47,13 @@ class ReproducePaper(Stage):
         """The tables' folder."""
         job = self.job
         key = derive_key(
-            _VERSION, self.spawn(Evaluate).results.name, job.settings.tables.model_dump()
+            _VERSION, self.make_task(Evaluate).results.name, job.settings.tables.model_dump()
         )
         return job.root / self.folder / f"{job.name}-paper-{key}"
 
     def inputs(self) -> list[Stage]:
-        """Evaluate's, and not that itself, whose model would carry every network."""
-        return self.spawn(Evaluate).inputs()
+        """Return Evaluate's inputs. Evaluate itself would write a model with every network."""
+        return self.make_task(Evaluate).inputs()
 
     def artifacts(self) -> list[Path]:
         return [self.results / "tables.json", self.results / "tables.html"]
@@ -62,7 +62,7 @@ class ReproducePaper(Stage):
         for path in self.artifacts():
             keep_copy(path)
 
-    def ledgers(self) -> list[str]:
+    def timing_keys(self) -> list[str]:
         return []
 
     def remaining(self) -> int:
@@ -99,7 +99,7 @@ class ReproducePaper(Stage):
             "tables.html",
             results=results,
             tables=[(table, paper_cells(table)) for table in tables],
-            figures=[(panel.title, panel.about, embedded(panel.png)) for panel in panels],
+            figures=[(panel.title, panel.caption, embedded(panel.png)) for panel in panels],
         )
         write_result(self.results / "tables.html", page)
         advance()

@@ -13,7 +13,7 @@ _LEFT_OUT_AS = {
 
 
 def streams(settings: Settings) -> dict[str, Stream]:
-    """Those that the rows need, less any in `tables.leave_out`."""
+    """Return the streams that the rows need, except those in `tables.leave_out`."""
     options = settings.tables
     c3d = "c3d" if settings.features.c3d_checkpoint else "c3d-vgg16"
     flat, tuned = options.network, options.tuned
@@ -38,14 +38,17 @@ def streams(settings: Settings) -> dict[str, Stream]:
 
 @dataclass(frozen=True)
 class Row:
-    """Its gain is over the row named `over`. Under `if_frozen`, frozen networks can stand in."""
+    """A table row. `baseline` names the row that its gain is measured against.
+
+    `frozen_rule` replaces `rule` when the networks are frozen. None leaves the row empty then.
+    """
 
     name: str
     streams: tuple[str, ...]
     paper: tuple[float | None, ...]
     rule: Rule = "early"
-    if_frozen: Rule | None = "early"
-    over: str = ""
+    frozen_rule: Rule | None = "early"
+    baseline: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,14 +66,16 @@ _DATASETS = ("UCF101", "HMDB51", "ActivityNet")
 type Figures = tuple[float, float, float]
 
 
-def _without_and_with(name: str, of: tuple[str, ...], plain: Figures, n: Figures) -> list[Row]:
+def _without_and_with(
+    name: str, stream_names: tuple[str, ...], plain: Figures, normalized: Figures
+) -> list[Row]:
     return [
-        Row(name, tuple(f"{stream}-plain" for stream in of), plain, "end-to-end"),
-        Row(f"{name} (N)", of, n, "end-to-end", over=name),
+        Row(name, tuple(f"{stream}-plain" for stream in stream_names), plain, "end-to-end"),
+        Row(f"{name} (N)", stream_names, normalized, "end-to-end", baseline=name),
     ]
 
 
-def _by_rule(name: str, of: tuple[str, ...], layer: str, *figures: Figures) -> list[Row]:
+def _by_rule(name: str, stream_names: tuple[str, ...], layer: str, *figures: Figures) -> list[Row]:
     rules: dict[str, Rule] = {
         " fc6": "fc6",
         f" {layer}": "conv5",
@@ -78,9 +83,9 @@ def _by_rule(name: str, of: tuple[str, ...], layer: str, *figures: Figures) -> l
         " Late": "late",
     }
     return [
-        Row(name, of, figures[0], "end-to-end", if_frozen=None),
+        Row(name, stream_names, figures[0], "end-to-end", frozen_rule=None),
         *(
-            Row(name + ending, of, published, rule, rule, over=name)
+            Row(name + ending, stream_names, published, rule, rule, baseline=name)
             for (ending, rule), published in zip(rules.items(), figures[1:], strict=True)
         ),
     ]
@@ -140,19 +145,19 @@ TABLES = [
             Row(_BASELINE, RGB, (90.8, 92.0, 91.3, 91.4)),
             Row("IDT", IDT, (83.1, 85.9, 85.1, 84.7)),
             Row("Depth2Action", DEPTH, (71.9, 73.0, 72.5, 72.5)),
-            Row("RGB Two-Stream + IDT", RGB + IDT, (91.9, 92.6, 91.8, 92.1), over=_BASELINE),
+            Row("RGB Two-Stream + IDT", RGB + IDT, (91.9, 92.6, 91.8, 92.1), baseline=_BASELINE),
             Row(
                 "RGB Two-Stream + Depth2Action",
                 RGB + DEPTH,
                 (91.7, 92.5, 91.8, 92.0),
-                over=_BASELINE,
+                baseline=_BASELINE,
             ),
             Row("Depth2Action + IDT", DEPTH + IDT, (84.3, 86.6, 86.4, 85.8)),
             Row(
                 "RGB Two-Stream + Depth2Action + IDT",
                 RGB + DEPTH + IDT,
                 (92.5, 93.8, 92.8, 93.0),
-                over=_BASELINE,
+                baseline=_BASELINE,
             ),
         ],
         by_split=True,
@@ -172,14 +177,17 @@ TABLES = [
                 "+ Two-Stream",
                 DEPTH + RGB,
                 (92.0, 67.1, None),
-                over="Two-Stream (Simonyan and Zisserman)",
+                baseline="Two-Stream (Simonyan and Zisserman)",
             ),
             Row(
-                "+ IDT + Two-Stream", DEPTH + IDT + RGB, (93.0, 68.2, None), over="IDT + Two-Stream"
+                "+ IDT + Two-Stream",
+                DEPTH + IDT + RGB,
+                (93.0, 68.2, None),
+                baseline="IDT + Two-Stream",
             ),
             Row("Depth2Action, C3D", _C3D, (None, None, 52.1)),
-            Row("+ C3D", _C3D + _RGB_C3D, (None, None, 71.2), over="C3D (Tran et al.)"),
-            Row("+ IDT + C3D", _C3D + IDT + _RGB_C3D, (None, None, 73.4), over="IDT + C3D"),
+            Row("+ C3D", _C3D + _RGB_C3D, (None, None, 71.2), baseline="C3D (Tran et al.)"),
+            Row("+ IDT + C3D", _C3D + IDT + _RGB_C3D, (None, None, 73.4), baseline="IDT + C3D"),
         ],
     ),
 ]

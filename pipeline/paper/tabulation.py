@@ -9,7 +9,7 @@ from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
 from models.classifiers.metrics import wilson_interval
 from pipeline.paper.tables import Row, Table
 from tasks.scoring.predictions import SplitPredictions
-from tasks.scoring.results import is_right, paired_gain
+from tasks.scoring.results import is_correct, paired_gain
 from tasks.stages.stage import Stage
 
 
@@ -21,29 +21,30 @@ class Tabulator:
     def fill(self, table: Table) -> dict[str, Any]:
         videos = [split.videos for split in self.splits]
         tested = len({video for split in videos for video in split})
-        rights, rows = {row.name: self._rights(row) for row in table.rows}, []
+        correct = {row.name: self._correct_by_split(row) for row in table.rows}
+        rows = []
         for row in table.rows:
             filled: dict[str, Any] = {
                 "name": row.name,
                 "paper": row.paper,
                 "notes": self._notes(row),
             }
-            if own := rights[row.name]:
+            if own := correct[row.name]:
                 by_split = {str(n): each.mean() for n, each in zip(self.numbers, own, strict=True)}
                 mean = fmean(by_split.values())
                 filled |= {"accuracy": mean, "interval": wilson_interval(mean, tested)}
                 filled |= {"splits": by_split, "streams": row.streams}
-                if other := rights.get(row.over):
+                if other := correct.get(row.baseline):
                     filled["gain"] = paired_gain(
                         videos, list(map(np.subtract, own, other, strict=True))
                     )
             rows.append(filled)
+        shows_splits = table.by_split and 1 < len(self.numbers) <= 5
         return {
             "title": table.title,
             "paper_columns": table.paper_columns,
             "gain_title": table.gain_title,
-            "splits": list(map(str, self.numbers))
-            * (table.by_split and 1 < len(self.numbers) <= 5),
+            "splits": list(map(str, self.numbers)) if shows_splits else [],
             "rows": rows,
             "notes": list(dict.fromkeys(note for row in table.rows for note in self._notes(row))),
         }
@@ -51,28 +52,27 @@ class Tabulator:
     def _has_run(self, row: Row) -> bool:
         return self.settings.streams.keys() >= set(row.streams)
 
-    def _rights(self, row: Row) -> list[np.ndarray]:
-        """For each split, 1 for each video that the row gets right. Empty if it has no figure."""
-        rule = row.rule if self.settings.tables.tuned else row.if_frozen
+    def _correct_by_split(self, row: Row) -> list[np.ndarray]:
+        """For each split, return 1 or 0 for each test video. Return [] if the row has no result."""
+        rule = row.rule if self.settings.tables.tuned else row.frozen_rule
         if not rule or not self._has_run(row):
             return []
-        return [is_right(split.fuse(row.streams, rule), split.truth) for split in self.splits]
+        return [is_correct(split.fuse(row.streams, rule), split.truth) for split in self.splits]
 
     def _notes(self, row: Row) -> list[str]:
-        """How the row differs from the paper's."""
+        """Return notes on how the row differs from the paper's."""
         if not self._has_run(row):
             return ["Left out, by tables.leave_out."]
         settings = self.settings
         networks = {settings.streams[name].network for name in row.streams} - {TRAJECTORIES}
         notes = []
         if networks and not settings.tables.tuned:
-            if not row.if_frozen:
+            if not row.frozen_rule:
                 return ["End-to-end classification needs tables.tuned=true."]
-            instead = " They feed an SVM (early fusion), where the paper's classify end to end."
-            notes.append(
-                "Frozen networks, where the paper's were fine-tuned."
-                + instead * (row.rule != row.if_frozen)
-            )
+            note = "Frozen networks, where the paper's were fine-tuned."
+            if row.rule != row.frozen_rule:
+                note += " They feed an SVM (early fusion), where the paper's classify end to end."
+            notes.append(note)
         elif networks and settings.tuning.start_from:
             notes.append("Fine-tuned briefly, from the networks of another dataset.")
         elif networks and (changed := _changed_schedules(settings)):

@@ -59,7 +59,7 @@ def show_artifact(path: Path, output: Path | None) -> None:
 
 
 def _matrices(path: Path) -> np.ndarray:
-    """The first few matrices of a fitted artifact, as heat maps of their first rows."""
+    """Draw the first few matrices of a fitted artifact, as heat maps of their first rows."""
     layout = artifacts.read_layout(path)
     names = [name for name, (shape, _) in layout.items() if len(shape) == 2 and shape[0]][:_SHOWN]
     tiles = []

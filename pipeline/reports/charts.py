@@ -1,6 +1,7 @@
 """Charts: training curves, confidence over time, and accuracy by class."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,23 +15,22 @@ _COLUMNS = 6
 
 
 def training_curves(stages: Mapping[str, Mapping[str, Any]]) -> Figure:
-    """Loss above accuracy, for each stage."""
-    columns, rows = min(len(stages), _COLUMNS), -(-len(stages) // _COLUMNS)
+    """Plot each stage's loss above its accuracy."""
+    columns, rows = min(len(stages), _COLUMNS), math.ceil(len(stages) / _COLUMNS)
     figure = Figure((max(2.3 * columns, 5), 4 * rows), layout="constrained")
     grid = figure.add_gridspec(2 * rows, columns)
-    for index, (title, told) in enumerate(stages.items()):
+    for index, (title, curves) in enumerate(stages.items()):
         for below, name in enumerate(("loss", "accuracy")):
             axes = figure.add_subplot(grid[2 * (index // _COLUMNS) + below, index % _COLUMNS])
             for key, label in ((name, "training"), (f"validation_{name}", "held out")):
-                if key in told:
-                    axes.plot(
-                        told.get("step", range(1, len(told[key]) + 1)), told[key], label=label
-                    )
-            if "best_epoch" in told:
-                axes.axvline(told["best_epoch"], color="0.5", linestyle=":")
-            unit = "step" if "step" in told else "epoch"
-            axes.set(ylim=(0, 1.02 if below else None), xlabel=unit * below)
-            axes.set_ylabel(name * (index % _COLUMNS == 0))
+                if key in curves:
+                    steps = curves.get("step", range(1, len(curves[key]) + 1))
+                    axes.plot(steps, curves[key], label=label)
+            if "best_epoch" in curves:
+                axes.axvline(curves["best_epoch"], color="0.5", linestyle=":")
+            unit = "step" if "step" in curves else "epoch"
+            axes.set(ylim=(0, 1.02 if below else None), xlabel=unit if below else "")
+            axes.set_ylabel(name if index % _COLUMNS == 0 else "")
             axes.set_title("" if below else title.replace(" ", "\n", 1), fontsize=9)
     figure.axes[0].legend(fontsize=8)
     return figure
@@ -46,11 +46,10 @@ def mean_confidence(variants: Mapping[str, Sequence[float]]) -> Figure:
 
 
 def confidence_over_time(videos: Mapping[str, Sequence[Prediction]], top: int) -> Figure:
-    """For each video, the classes that end up on top."""
+    """For each video, plot the `top` classes of its last prediction over time."""
     figure = Figure((8, 3 * len(videos)), layout="constrained")
-    for axes, (name, moments) in zip(
-        figure.subplots(len(videos), squeeze=False).flat, videos.items(), strict=True
-    ):
+    subplots = figure.subplots(len(videos), squeeze=False).flat
+    for axes, (name, moments) in zip(subplots, videos.items(), strict=True):
         seconds = [moment.end_seconds for moment in moments]
         labels = [label for label, _ in moments[-1].top(top)]
         lines = {label: (seconds, [m.probabilities[label] for m in moments]) for label in labels}
@@ -59,7 +58,7 @@ def confidence_over_time(videos: Mapping[str, Sequence[Prediction]], top: int) -
 
 
 def class_bars(classes: Sequence[str], accuracies: Mapping[str, Sequence[float]]) -> Figure:
-    """For each class, a bar for each recogniser."""
+    """Plot each recogniser's accuracy on each class as bars."""
     figure = Figure((max(0.5 * len(classes) + 2, 5), 4), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / len(accuracies)
@@ -78,11 +77,10 @@ def encode(figure: Figure, suffix: str) -> bytes:
 
 
 def _confidences(axes: Axes, lines: Mapping[str, tuple[Any, Any]], title: str, unit: str) -> None:
-    """Names are the user's text, so a dollar sign begins no formula."""
+    """Plot confidence curves. Names come from the user, so `$` is not parsed as mathematics."""
     drawn = [axes.plot(*line)[0] for line in lines.values()]
     axes.set(ylim=(0, 1.02), xlabel=unit, ylabel="confidence")
     axes.set_title(title, fontsize=10, parse_math=False)
-    for text in axes.legend(
-        drawn, list(lines), loc="upper left", bbox_to_anchor=(1, 1)
-    ).get_texts():
+    legend = axes.legend(drawn, list(lines), loc="upper left", bbox_to_anchor=(1, 1))
+    for text in legend.get_texts():
         text.set_parse_math(False)

@@ -9,11 +9,11 @@ from configs.settings import Rule
 from models.backbones import BACKBONES
 from models.backbones.backbone import Backbone
 
-_MAX_NAMED = 3  # streams, in the name of their fusion
+_MAX_NAMED = 3  # A fusion of more streams than this is named by their number.
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """The first `left` columns are set to the left, the rest to the right. Cells are not markup."""
+    """Print plain cells, with the first `left` columns aligned left and the rest right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -28,16 +28,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left
 
 
 class AccuracyTable(NamedTuple):
-    """A run's accuracies. `headline` is the row and column of the run's own."""
+    """A run's accuracies. `headline` is the row and column of its main result."""
 
     title: str
     columns: list[str]
-    rows: dict[str, list[float | None]]  # None where a stream has no such rule
+    rows: dict[str, list[float | None]]  # None means that a stream has no such rule.
     headline: tuple[str, int]
 
 
 def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
-    """PRNN's variants, or each stream by rule and then their fusion if there are several."""
+    """Return a row for each PRNN variant, or for each stream and for their fusion."""
     if variants := results.get("variants"):
         rows = {name: [v["accuracy"], v["mean_class_accuracy"]] for name, v in variants.items()}
         return AccuracyTable("Variant", ["top-1", "mean class"], rows, (next(iter(rows)), 0))
@@ -53,7 +53,7 @@ def accuracy_table(results: Mapping[str, Any]) -> AccuracyTable:
 
 
 def _layer_titles(streams: Iterable[Mapping[str, Any]]) -> dict[str, str]:
-    """Only networks that all have an fc6 and a conv5 are shown under those names."""
+    """Return the column titles for fc6 and conv5, which are generic if the networks differ."""
     names = {BACKBONES[s["network"]].layer_names for s in streams if s["network"] in BACKBONES}
     titles = names.pop() if len(names) == 1 else Backbone.layer_names
     return dict(zip(("fc6", "conv5"), titles, strict=True))
@@ -64,7 +64,7 @@ def percent(share: float | None) -> str:
 
 
 def points(gain: Mapping[str, Any]) -> str:
-    """A difference between accuracies, with its interval."""
+    """Format a difference between accuracies in percentage points, with its interval."""
     return "{:+.1f} ({:+.1f} to {:+.1f})".format(
         *(100 * x for x in (gain["gain"], *gain["interval"]))
     )
@@ -114,22 +114,25 @@ def print_paper_tables(results: Mapping[str, Any]) -> None:
 
 
 def paper_cells(table: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """The header and rows of one of the paper's tables, with our figures before the paper's."""
+    """Return the header and rows of one of the paper's tables, with our figures first."""
     rows, splits = table["rows"], table["splits"]
     has_gains = any("gain" in row for row in rows)
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         marks = "".join(f" [{table['notes'].index(note) + 1}]" for note in row["notes"])
         by_split = row.get("splits", {})
-        return [
+        texts = [
             row["name"] + marks,
             *(percent(by_split.get(split)) for split in splits),
             percent(row.get("accuracy")),
             interval(row) if "interval" in row else "-",
-            *([points(row["gain"]) if "gain" in row else "-"] * has_gains),
-            *("-" if figure is None else f"{figure}%" for figure in row["paper"]),
         ]
+        if has_gains:
+            texts.append(points(row["gain"]) if "gain" in row else "-")
+        return texts + ["-" if figure is None else f"{figure}%" for figure in row["paper"]]
 
     ours = [*(f"Ours: split {n}" for n in splits), "Ours", "95% interval"]
+    if has_gains:
+        ours.append(table["gain_title"])
     paper = [f"Paper: {column}" for column in table["paper_columns"]]
-    return ["", *ours, *[table["gain_title"]] * has_gains, *paper], list(map(cells, rows))
+    return ["", *ours, *paper], list(map(cells, rows))

@@ -1,4 +1,4 @@
-"""Pages that need no network and no scripts."""
+"""Render HTML pages that need no network and no scripts."""
 
 import base64
 from pathlib import Path

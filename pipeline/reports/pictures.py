@@ -21,13 +21,13 @@ _GAP = 4
 
 
 def colorize(brightness: np.ndarray) -> np.ndarray:
-    """From 0, dark violet, to 1, pale yellow."""
+    """Map values to colours, from dark violet at 0 to pale yellow at 1."""
     levels = (255 * brightness).astype(np.uint8)
     return np.ascontiguousarray(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1])
 
 
 def flow_colors(flow: np.ndarray) -> np.ndarray:
-    """(2, height, width) in pixels: direction as hue, and speed as brightness."""
+    """Draw (2, height, width) flow in pixels, with direction as hue and speed as brightness."""
     right, down = flow.astype(np.float32)
     speed, angle = cv2.cartToPolar(right, down, angleInDegrees=True)
     hsv = np.dstack([angle, np.ones_like(angle), np.tanh(speed / 4)])
@@ -35,7 +35,7 @@ def flow_colors(flow: np.ndarray) -> np.ndarray:
 
 
 def tracks(points: np.ndarray) -> np.ndarray:
-    """(tracks, points, column and row) as lines on black."""
+    """Draw (tracks, points, 2) positions, given as column and row, as lines on black."""
     width, height = np.maximum(points.max(axis=(0, 1), initial=0) + 2, (160, 120)).astype(int)
     picture = np.zeros((height, width, 3), np.uint8)
     lines = list(np.rint(points[:: len(points) // 500 + 1]).astype(np.int32))
@@ -43,7 +43,7 @@ def tracks(points: np.ndarray) -> np.ndarray:
 
 
 def network_input(image: np.ndarray) -> np.ndarray:
-    """Draw (channels, [time,] height, width). Of a clip or a stack of flow, draw the middle."""
+    """Draw (channels, [time,] height, width). A clip or flow stack shows its middle frame."""
     if image.ndim == 4:
         image = image[:, image.shape[1] // 2]
     if len(image) == 1:
@@ -60,7 +60,7 @@ def enlarge(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 
 
 def heat_map(conv5: np.ndarray, under: np.ndarray | None = None) -> np.ndarray:
-    """Where a (channels, height, width) activation is strong, over a picture if one is given."""
+    """Draw the strength of a (channels, height, width) activation, over `under` if given."""
     energy = np.linalg.norm(conv5.astype(np.float32).reshape(-1, *conv5.shape[-2:]), axis=0)
     shape = (224, 224) if under is None else under.shape
     heat = colorize(resize((energy - energy.min()) / (np.ptp(energy) or 1), shape))
@@ -89,13 +89,12 @@ def painter(output: Output, dataset: str) -> Callable[[int], np.ndarray]:
 
 
 def grid(rows: Sequence[Sequence[np.ndarray]], titles: Sequence[str] = ()) -> np.ndarray:
-    """Pictures at the size of the first, in rows, with a title over each column."""
+    """Arrange pictures in rows, at the size of the first, with a title over each column."""
     height, width = rows[0][0].shape[:2]
     top = 24 if titles else 0
     size = top + len(rows) * (height + _GAP) - _GAP, len(rows[0]) * (width + _GAP) - _GAP
-    sheet = np.full(
-        (*(side + side % 2 for side in size), 3), 255, np.uint8
-    )  # codecs want even sides
+    even_size = [side + side % 2 for side in size]  # Video codecs need even sides.
+    sheet = np.full((*even_size, 3), 255, np.uint8)
     for row, pictures in enumerate(rows):
         for column, picture in enumerate(pictures):
             y, x = top + row * (height + _GAP), column * (width + _GAP)
@@ -126,7 +125,7 @@ def save_movie(path: Path, frames: Iterable[np.ndarray], fps: float) -> None:
     remaining = iter(frames)
     first = next(remaining)
     codec = cv2.VideoWriter.fourcc(*MOVIE_CODECS[path.suffix.lower()])
-    with atomic_path(path, suffix=path.suffix) as temporary:  # OpenCV goes by the suffix
+    with atomic_path(path, suffix=path.suffix) as temporary:  # The suffix sets the container.
         writer = cv2.VideoWriter(str(temporary), codec, fps, (first.shape[1], first.shape[0]))
         if not writer.isOpened():
             raise Depth2ActionError(f"OpenCV can't write {path}")

@@ -49,17 +49,18 @@ def render_report(folder: Path, job: Job) -> str:
 
 
 def _per_class(classes: list[str], confusion: np.ndarray) -> list[tuple[float, str, int, str]]:
-    """Worst first: each tested class's accuracy, name, test count and commonest wrong answer."""
+    """Return each tested class's accuracy, name, count and commonest mistake, worst first."""
     wrong = confusion - np.diag(confusion.diagonal())
-    return sorted(
-        (row[i] / row.sum(), name, row.sum(), classes[wrong[i].argmax()] * bool(wrong[i].any()))
-        for i, (name, row) in enumerate(zip(classes, confusion, strict=True))
-        if row.any()
-    )
+    rows = []
+    for index, (name, counts) in enumerate(zip(classes, confusion, strict=True)):
+        if counts.any():
+            confused_with = classes[wrong[index].argmax()] if wrong[index].any() else ""
+            rows.append((counts[index] / counts.sum(), name, counts.sum(), confused_with))
+    return sorted(rows)
 
 
 def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]:
-    """The wrong answers that were given with the most confidence, a video once."""
+    """Return the most confident wrong predictions, with at most one for each video."""
     by_name = {video.name: video for video in job.videos}
     mistakes = []
     for number in job.protocol.splits:
@@ -77,7 +78,7 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
 
 
 def _thumbnails(job: Job, video: Video) -> list[str | None]:
-    """The middle depth map, and the whole video's motion. Deleted maps are not computed again."""
+    """Draw the middle depth map and the whole video's motion. Deleted maps are not recomputed."""
     if not uses_depth(job.settings):
         return []
     try:
@@ -91,7 +92,7 @@ def _thumbnails(job: Job, video: Video) -> list[str | None]:
 
 
 def _charts(split: dict[str, Any]) -> dict[str, str]:
-    """By what each shows."""
+    """Return a split's embedded charts, by their description."""
     from pipeline.reports import charts
 
     figures = {"loss and accuracy in training": charts.training_curves(split["training"])}

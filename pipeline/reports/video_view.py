@@ -12,7 +12,7 @@ from models.rows import evenly_spaced
 from pipeline.reports import pictures
 from storage.media.footage import FileFootage
 from tasks.running.job import Job
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.video import Video
 from tasks.steps.depth import depth_step, reading_step
 from tasks.steps.features import FeaturesStep, frozen_step
@@ -38,21 +38,25 @@ class Column:
 
 
 def draw_video(job: Job, video: Video, output: Path) -> None:
-    """Save a picture or a movie. Whatever the work folder lacks for it is computed first."""
+    """Save a picture or a movie, after computing any artifacts that it needs."""
     as_movie, workspace = pictures.is_movie(output), job.workspace
     streams = job.settings.streams if job.settings.method == "svm" else {}
-    ends = [frozen_step(workspace, stream) for stream in streams.values()]
-    earlier = [step for end in ends for step in end.lineage()] or depth_step(workspace).lineage()
+    stream_steps = [frozen_step(workspace, stream) for stream in streams.values()]
+    if stream_steps:
+        earlier = [step for stream_step in stream_steps for step in stream_step.lineage()]
+    else:
+        earlier = depth_step(workspace).lineage()
     stages = [step for step in dict.fromkeys(earlier) if _is_drawn(step)]
-    maps = [end.inputs[0] for end in ends]
-    frozen = [end for end in ends if not end.stream.tuned]
+    maps = [stream_step.inputs[0] for stream_step in stream_steps]
+    frozen = [stream_step for stream_step in stream_steps if not stream_step.stream.tuned]
     _compute(job, video, [*stages, *maps, *frozen])
 
     first = reading_step(workspace)
     seconds = first.seconds(job.cache.read(first, video), FileFootage(video.path))
     count = len(seconds)
     inputs = [column for name in streams for column in _stream_columns(job, video, name, count)]
-    inputs = inputs or list(_prnn_columns(job, video))
+    if not inputs:
+        inputs = list(_prnn_columns(job, video))
     columns = [_stage_column(job, video, step, count) for step in stages] + inputs
     titles = [column.title for column in columns]
     if as_movie:
@@ -73,7 +77,7 @@ def _is_drawn(step: Step) -> bool:
 def _compute(job: Job, video: Video, goals: Sequence[Step]) -> None:
     for step in job.cache.outstanding(goals, job.usable([video])):
         if job.usable([video]):
-            say(f"Computing the {step.stage} of {video.name}")
+            log(f"Computing the {step.stage} of {video.name}")
             list(job.cache.make(step, [video]))
     if not job.usable([video]):
         raise Depth2ActionError(f"{video.name} was skipped: {job.cache.skips.reason(video)}")

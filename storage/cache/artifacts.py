@@ -16,33 +16,33 @@ import numpy as np
 from configs.errors import DamagedArtifactError, Depth2ActionError
 from storage.cache.atomic import atomic_path
 
-if TYPE_CHECKING:  # `--help`, `status` and a finished rerun open no artifact
+if TYPE_CHECKING:  # `--help`, `status` and a finished rerun do not import h5py.
     import h5py
 
 FORMAT = "depth2action"
 FORMAT_VERSION = 1
-_DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its own
+_DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its own.
 _MIN_COMPRESSED_BYTES = 512
-_RUN_BYTES = 2**14
-_NUMBERS_RUN_BYTES = 2**11  # For short lists, such as each frame's time.
+_CHUNK_BYTES = 2**14
+_NUMBERS_CHUNK_BYTES = 2**11  # For short lists, such as each frame's time.
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-class _Sink(io.FileIO):
-    """A file that keeps a write error from HDF5, which cannot close a file after one."""
+class _DeferredErrorFile(io.FileIO):
+    """A file that hides write errors from HDF5, which cannot close a file after one."""
 
     error: OSError | None = None
 
     def write(self, data: Any, /) -> int:
         view = memoryview(data).cast("B")
         written = 0
-        with self._holding_back():
+        with self._deferring_errors():
             while written < len(view):
                 written += super().write(view[written:])
         return len(view)
 
     def truncate(self, size: int | None = None, /) -> int:
-        with self._holding_back():
+        with self._deferring_errors():
             return super().truncate(size)
         return 0
 
@@ -51,7 +51,7 @@ class _Sink(io.FileIO):
             raise self.error
 
     @contextmanager
-    def _holding_back(self) -> Iterator[None]:
+    def _deferring_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -59,7 +59,7 @@ class _Sink(io.FileIO):
 
 
 def _deflate(row: np.ndarray) -> bytes:
-    """What HDF5's shuffle and gzip filters would store, several times sooner."""
+    """Return what HDF5's shuffle and gzip filters would store. This is several times faster."""
     from isal import isal_zlib
 
     planes = row.ravel().view(np.uint8).reshape(-1, row.itemsize).T
@@ -67,9 +67,9 @@ def _deflate(row: np.ndarray) -> bytes:
 
 
 class Writer:
-    def __init__(self, file: h5py.File, sink: _Sink) -> None:
+    def __init__(self, file: h5py.File, raw_file: _DeferredErrorFile) -> None:
         self._file = file
-        self._sink = sink
+        self._raw_file = raw_file
         self._datasets: dict[str, h5py.Dataset] = {}
 
     def annotate(self, **attributes: object) -> None:
@@ -79,19 +79,20 @@ class Writer:
             self._file.attrs[name] = value if plain else json.dumps(value, sort_keys=True)
 
     def extend(self, chunk: Mapping[str, np.ndarray]) -> None:
-        """Append to several datasets. Rows that are too small to compress are stored in runs."""
+        """Append to several datasets. Rows that are too small to compress share HDF5 chunks."""
         for name, rows in chunk.items():
             row_bytes = rows.itemsize * math.prod(rows.shape[1:])
             if row_bytes >= _MIN_COMPRESSED_BYTES:
                 self.append(name, rows)
             else:
-                run_bytes = _NUMBERS_RUN_BYTES if rows.ndim == 1 and row_bytes > 1 else _RUN_BYTES
-                self.append(name, rows, plain_rows=run_bytes // row_bytes)
+                is_numbers = rows.ndim == 1 and row_bytes > 1
+                chunk_bytes = _NUMBERS_CHUNK_BYTES if is_numbers else _CHUNK_BYTES
+                self.append(name, rows, uncompressed_rows=chunk_bytes // row_bytes)
 
-    def append(self, name: str, rows: np.ndarray, *, plain_rows: int = 0) -> None:
-        """Add `rows` along the first axis of the dataset `name`, creating it at first.
+    def append(self, name: str, rows: np.ndarray, *, uncompressed_rows: int = 0) -> None:
+        """Add `rows` along the first axis of the dataset `name`, creating it if needed.
 
-        Each row is compressed by itself, or else `plain_rows` make a chunk that is not.
+        Each row is compressed separately, unless `uncompressed_rows` gives the length of a chunk.
         """
         if name not in self._datasets:
             row_shape = rows.shape[1:]
@@ -99,21 +100,21 @@ class Writer:
                 name,
                 shape=(0, *row_shape),
                 maxshape=(None, *row_shape),
-                chunks=(plain_rows or 1, *row_shape),
+                chunks=(uncompressed_rows or 1, *row_shape),
                 dtype=rows.dtype,
-                **({"fletcher32": True} if plain_rows else _DEFLATED),
+                **({"fletcher32": True} if uncompressed_rows else _DEFLATED),
             )
         dataset = self._datasets[name]
         start, *row_shape = dataset.id.shape
         dataset.id.set_extent((start + len(rows), *row_shape))
         if rows.shape[1:] != tuple(row_shape) or rows.dtype != dataset.dtype:
             raise ValueError(f"{name} can't take rows of {rows.dtype} {rows.shape[1:]}")
-        if plain_rows:
+        if uncompressed_rows:
             dataset[start:] = rows
         else:
             for index, row in enumerate(rows, start):
                 dataset.id.write_direct_chunk((index, *(0 for _ in row_shape)), _deflate(row))
-        self._sink.raise_any_error()
+        self._raw_file.raise_any_error()
 
     def put(self, arrays: Mapping[str, np.ndarray | float], prefix: str = "") -> None:
         """Store whole arrays and numbers."""
@@ -141,19 +142,19 @@ def create(path: Path, **attributes: object) -> Iterator[Writer]:
     """Write an artifact. It exists under `path` only once the block has ended without error."""
     import h5py
 
-    with atomic_path(path) as temporary, _Sink(temporary, "w+") as sink:
+    with atomic_path(path) as temporary, _DeferredErrorFile(temporary, "w+") as raw_file:
         try:
             # The 1.10 layout is the oldest with checksums on all its metadata.
-            with h5py.File(sink, "w", libver=("v110", "v110"), rdcc_nbytes=2**18) as file:
-                writer = Writer(file, sink)
+            with h5py.File(raw_file, "w", libver=("v110", "v110"), rdcc_nbytes=2**18) as file:
+                writer = Writer(file, raw_file)
                 writer.annotate(format=FORMAT, format_version=FORMAT_VERSION, **attributes)
                 yield writer
         finally:
-            sink.raise_any_error()
+            raw_file.raise_any_error()
 
 
 def finished_size(path: str | Path) -> int:
-    """A file's size, or 0 if it is missing or is HDF5 shorter than its header says. Very quick."""
+    """Return a file's size, or 0 if it is missing or truncated HDF5. Only the header is read."""
     try:
         with open(path, "rb", buffering=0) as file:
             header, size = file.read(36), os.fstat(file.fileno()).st_size
@@ -177,12 +178,12 @@ def _open(path: Path) -> h5py.File:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[h5py.File]:
-    with _as_damage(path), _open(path) as file:
+    with _errors_as_damage(path), _open(path) as file:
         yield file
 
 
 @contextmanager
-def _as_damage(path: Path) -> Iterator[None]:
+def _errors_as_damage(path: Path) -> Iterator[None]:
     """Report HDF5's errors as damage to the file, unless the machine is at fault."""
     try:
         yield
@@ -194,21 +195,21 @@ def _as_damage(path: Path) -> Iterator[None]:
 
 
 class Reader:
-    """An open artifact, whose datasets are read on demand. It closes when it is dropped."""
+    """An open artifact, whose datasets are read on demand. It closes when garbage-collected."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with _as_damage(path):
+        with _errors_as_damage(path):
             self.file = _open(path)
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
-        with _as_damage(self.path):
+        with _errors_as_damage(self.path):
             items = self.file.attrs.items()
             return {k: v.item() if isinstance(v, np.generic) else v for k, v in items}
 
     def __getitem__(self, name: str) -> StoredRows:
-        with _as_damage(self.path):
+        with _errors_as_damage(self.path):
             return StoredRows(self.path, self.file[name])
 
 
@@ -221,7 +222,7 @@ class StoredRows:
         return len(self.dataset)
 
     def __getitem__(self, index: int | slice) -> np.ndarray:
-        with _as_damage(self.path):
+        with _errors_as_damage(self.path):
             return np.asarray(self.dataset[index])
 
 
@@ -238,34 +239,34 @@ def read_attributes(path: Path) -> dict[str, Any]:
 
 
 def read_layout(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-    """The shape and type of every dataset."""
+    """Return the shape and type of every dataset."""
     with _reading(path) as file:
         return {name: (data.shape, data.dtype) for name, data in _datasets(file).items()}
 
 
 def read_arrays(path: Path, *names: str, group: str = "/") -> dict[str, np.ndarray]:
-    """The named datasets of `group`, whole, or all of them."""
+    """Read the named datasets of `group`, or all of them if none is named."""
     with _reading(path) as file:
-        found = {name: file[group][name] for name in names} or _datasets(file[group])
+        found = {name: file[group][name] for name in names} if names else _datasets(file[group])
         arrays = {name: np.asarray(data[()]) for name, data in found.items()}
     return {k: np.char.decode(v, "utf-8") if v.dtype.kind == "S" else v for k, v in arrays.items()}
 
 
 def read_group(path: Path, group: str) -> dict[str, np.ndarray]:
-    """All its datasets. A group that was given none is not in the file."""
+    """Read all the datasets of a group, which is absent from the file if it has none."""
     with _reading(path) as file:
         is_there = group in file
     return read_arrays(path, group=group) if is_there else {}
 
 
 def read_chunks(path: Path, name: str, size: int) -> Iterator[np.ndarray]:
-    """Yield a dataset in runs of `size` rows."""
+    """Yield a dataset, `size` rows at a time."""
     rows = Reader(path)[name]
     return (rows[start : start + size] for start in range(0, max(len(rows), 1), size))
 
 
 def is_sound(path: Path) -> bool:
-    """Whether every checksum in an artifact holds. Reads the whole file."""
+    """Return whether every checksum in an artifact is correct. This reads the whole file."""
     try:
         read_attributes(path)
         for name, (shape, _) in read_layout(path).items():

@@ -13,36 +13,37 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-_GPU_GIGAFLOPS = 60_000  # a guess, for mixed precision
+_GPU_GIGAFLOPS = 60_000  # This is a guess, for mixed precision.
 _SHARE_OF_PEAK = 0.6
 
 
 def available_cores() -> int:
-    """The cores that this process may use: Slurm, taskset and OMP_NUM_THREADS all limit them."""
+    """Return how many cores this process may use, given Slurm, taskset and OMP_NUM_THREADS."""
     allowed = os.process_cpu_count() or 1
     limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
     return max(min([allowed, *(int(limit) for limit in limits if limit.isdigit())]), 1)
 
 
 def gigaflops_per_second(device: str) -> tuple[float, str]:
-    """Roughly what training reaches here, and on what."""
+    """Return a rough training speed, and a description of the hardware."""
     import numpy as np
 
     if device != "cpu" and (gpus := _count_usable_gpus()):
-        return gpus * _GPU_GIGAFLOPS, f"{gpus} recent GPU{'s' * (gpus > 1)}"
-    matrix = np.ones((1000, 1000), np.float32)  # its square takes 2 gigaflops
+        plural = "s" if gpus > 1 else ""
+        return gpus * _GPU_GIGAFLOPS, f"{gpus} recent GPU{plural}"
+    matrix = np.ones((1000, 1000), np.float32)  # Squaring it takes 2 gigaflops.
     seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
     return _SHARE_OF_PEAK * 2 / seconds, "this machine, with no GPU"
 
 
 def _count_usable_gpus() -> int:
-    """Ask another process, because one that has started CUDA can't fork workers that use it."""
+    """Count in a subprocess, because a process that has started CUDA can't fork CUDA workers."""
     code = "from models.gpus import usable_gpus; print(usable_gpus())"
     return int(subprocess.check_output([sys.executable, "-P", "-c", code]))
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each large array back to the kernel, to fault it in again."""
+    """Stop glibc from returning large arrays to the kernel, which causes repeated page faults."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         mallopt = ctypes.CDLL(None).mallopt
@@ -59,7 +60,7 @@ class Share:
 
 @contextmanager
 def claim_share(workers: int) -> Iterator[Share]:
-    """Hold the lowest slot that none of this user's workers on this machine holds."""
+    """Lock the lowest slot that is free among this user's workers on this machine."""
     if workers <= 1:
         yield Share()
         return

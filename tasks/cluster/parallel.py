@@ -1,7 +1,7 @@
-"""Spread work over the cores. It takes processes, because h5py lets in one thread at a time.
+"""Spread work over the cores. This uses processes, because h5py runs one thread at a time.
 
-The helper processes are loky's. They start afresh, so they inherit no threads or CUDA state, and
-unlike multiprocessing's they do not run the user's script again. They serve call after call.
+The helper processes come from loky. They start afresh, so they inherit no threads or CUDA state,
+and unlike multiprocessing's they do not run the user's script again. They are reused across calls.
 """
 
 import os
@@ -34,10 +34,10 @@ _idle_pools: list[tuple[int, Any]] = []  # Each with its number of helpers.
 def on_cores[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], cores: int, *, batch_size: int = 1
 ) -> Generator[Result]:
-    """Like `map`, in helpers with one thread each. They end when the caller does, however it ends.
+    """Work like `map`, in single-threaded helper processes that end when the caller does.
 
-    The function and the items must pickle. Arrays in the function are mapped from one file, so
-    they may be large. Handing over costs a third of a millisecond, so quick items go in batches.
+    The function and the items must be picklable. Arrays in the function are memory-mapped, so they
+    may be large. Each submission costs about 0.3 ms, so quick items should go in batches.
     """
     if cores < 2 or len(items) <= batch_size:
         yield from map(function, items)
@@ -65,7 +65,7 @@ def stop_helpers() -> None:
 
 @contextmanager
 def _helpers(count: int) -> Iterator[Any]:
-    """Lend a pool. It is kept for the next call, unless this one leaves work unfinished."""
+    """Yield a pool. It is kept for the next call, unless this one leaves work unfinished."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     if _idle_pools and _idle_pools[-1][0] == count:
@@ -96,7 +96,7 @@ def _start_helper(caller: int) -> None:
 
 
 def end_with_parent(pid: int) -> None:
-    """End this process once its parent, which has that id, has ended."""
+    """End this process once its parent process, `pid`, has ended."""
 
     def wait_and_exit() -> None:
         while os.getppid() == pid:

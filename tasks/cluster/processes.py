@@ -18,7 +18,7 @@ from tasks.cluster.parallel import end_with_parent, stop_helpers
 type Work = Callable[[int, Callable[[], None]], None]  # It takes a rank, and a progress callback.
 type Messages = SimpleQueue[Exception | None]  # None stands for one unit of progress.
 
-_PATIENCE = timedelta(minutes=30)  # The others wait while rank 0 validates and saves.
+_TIMEOUT = timedelta(minutes=30)  # The others wait while rank 0 validates and saves.
 _POLL_SECONDS = 0.1
 
 
@@ -68,7 +68,7 @@ def _run_rank(
     end_with_parent(supervisor)
     if on_gpus:
         torch.cuda.set_device(rank % torch.cuda.device_count())
-    distributed.init_process_group("nccl" if on_gpus else "gloo", store, _PATIENCE, count, rank)
+    distributed.init_process_group("nccl" if on_gpus else "gloo", store, _TIMEOUT, count, rank)
     try:
         work(rank, lambda: messages.put(None))
     except (Depth2ActionError, OSError, MemoryError) as error:

@@ -1,4 +1,4 @@
-"""Send a stage's unfinished parts to Slurm as a job array, and see them through."""
+"""Submit a stage's unfinished parts to Slurm as a job array, and wait for them."""
 
 import os
 import shutil
@@ -21,19 +21,19 @@ from storage.cache.atomic import write_json
 from storage.cache.keys import derive_key
 from tasks.running import history
 from tasks.running.part import Part
-from tasks.running.progress import say
+from tasks.running.progress import log
 
-_POLL_SECONDS = (1, 20)  # it grows from the first to the second
+_POLL_SECONDS = (1, 20)  # The interval grows from the first value to the second.
 
 
 def run_on_slurm(parts: Sequence[Part]) -> None:
-    """Each job runs the `luigi` command of one part. Only attempts that achieve nothing count."""
+    """Run each part's `luigi` command as a job. Only attempts with no progress use up retries."""
     if not shutil.which("sbatch"):
         raise Depth2ActionError("slurm.enabled is set, and this machine has no sbatch command")
     job, first = parts[0].job, parts[0]
     left = {part: count for part in parts if (count := part.remaining())}
     advance = job.progress.track(first.task_family, sum(left.values()), first.unit)
-    fruitless: Counter[Part] = Counter()
+    failed_attempts: Counter[Part] = Counter()
     failures = []
     running: dict[str, tuple[Part, submitit.Job[Any]]] = {}
     waiting, pause = list(left), float(_POLL_SECONDS[0])
@@ -54,16 +54,17 @@ def run_on_slurm(parts: Sequence[Part]) -> None:
                     advance()
                 if not left[part]:
                     continue
-                fruitless[part] += left[part] >= before
+                if left[part] >= before:
+                    failed_attempts[part] += 1
                 reason = history.read_failure(part.failure_file)
                 if not reason:
-                    log = submitted.paths.stderr
-                    reason = f"Slurm job {name} died, timed out or saw other videos: see {log}"
+                    stderr = submitted.paths.stderr
+                    reason = f"Slurm job {name} died, timed out or saw other videos: see {stderr}"
                     history.record_failure(part.failure_file, reason)
-                if fruitless[part] > job.settings.slurm.retries:
+                if failed_attempts[part] > job.settings.slurm.retries:
                     failures.append(f"{part.title} failed: {reason}")
                 else:
-                    say(f"{part.title}: {reason}. Trying again.")
+                    log(f"{part.title}: {reason}. Trying again.")
                     waiting.append(part)
     if failures:
         raise Depth2ActionError("\n".join(failures))
@@ -71,7 +72,7 @@ def run_on_slurm(parts: Sequence[Part]) -> None:
 
 def _submit(parts: Sequence[Part], job_name: str) -> list[submitit.Job[Any]]:
     job, stage = parts[0].job, parts[0]
-    resources: Resources = getattr(job.settings.slurm, str(stage.needs))
+    resources: Resources = getattr(job.settings.slurm, str(stage.slurm_section))
     executor = submitit.SlurmExecutor(job.root / "slurm" / "%j", max_num_timeout=0)
     gpus = 0 if job.settings.run.device == "cpu" else resources.gpus
     executor.update_parameters(
@@ -84,7 +85,7 @@ def _submit(parts: Sequence[Part], job_name: str) -> list[submitit.Job[Any]]:
         array_parallelism=job.settings.slurm.max_jobs,
         signal_delay_s=1,
         wckey=None,
-        setup=["export PYTHONSAFEPATH=1"],  # or a `models` in the user's folder would hide ours
+        setup=["export PYTHONSAFEPATH=1"],  # A user's own `models` must not hide ours.
         additional_parameters=resources.options,
     )
     # The jobs get the settings as they are now, whatever happens to the user's file meanwhile.
@@ -101,15 +102,18 @@ def _submit(parts: Sequence[Part], job_name: str) -> list[submitit.Job[Any]]:
                 jobs.append(executor.submit(subprocess.check_call, command))
     except submitit.core.utils.FailedJobError as error:
         raise Depth2ActionError(
-            f"Slurm refused {stage.task_family}, with the resources in slurm.{stage.needs}: "
-            f"{str(error).strip()}"
+            f"Slurm refused {stage.task_family}, with the resources in "
+            f"slurm.{stage.slurm_section}: {str(error).strip()}"
         ) from error
-    say(f"{stage.task_family}: Slurm job {jobs[0].job_id.partition('_')[0]}, of {len(jobs)} parts")
+    log(f"{stage.task_family}: Slurm job {jobs[0].job_id.partition('_')[0]}, of {len(jobs)} parts")
     return jobs
 
 
 def _ended(names: list[str]) -> list[str]:
-    """Asks the queue, since `sacct` needs accounting. A controller that is down ends nothing."""
+    """Return the jobs that have left the queue, or none if the controller is down.
+
+    This uses `squeue`, because `sacct` needs accounting to be enabled.
+    """
     command = ["squeue", "--noheader", "--all", "--array", "--format=%i", f"--user={os.getuid()}"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     answer = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
@@ -119,18 +123,20 @@ def _ended(names: list[str]) -> list[str]:
 
 @contextmanager
 def _cancelling(job_name: str) -> Iterator[None]:
-    """Cancel the jobs on Ctrl-C, `kill` or a closed terminal. By name: an id may be on its way."""
-    is_main = threading.current_thread() is threading.main_thread()
-    caught = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
-    for number in caught * is_main:
+    """Cancel the jobs on Ctrl-C, `kill` or a hangup. Go by name, as their ids may not be known."""
+    caught = []
+    if threading.current_thread() is threading.main_thread():
+        signals = signal.SIGTERM, signal.SIGHUP
+        caught = [number for number in signals if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
         signal.signal(number, signal.default_int_handler)
     try:
         yield
     except BaseException as error:
         subprocess.run(["scancel", f"--name={job_name}", f"--user={os.getuid()}"], check=False)
         if isinstance(error, KeyboardInterrupt):
-            say("Cancelled the Slurm jobs")
+            log("Cancelled the Slurm jobs")
         raise
     finally:
-        for number in caught * is_main:
+        for number in caught:
             signal.signal(number, signal.SIG_DFL)

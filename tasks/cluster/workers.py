@@ -33,7 +33,7 @@ _sender: Sender | None = None
 
 
 def worker_count() -> int:
-    """How many tasks run at once in the `luigi` command or `luigi.build` call that we are in."""
+    """Return how many tasks run at once in the current `luigi` command or `luigi.build` call."""
     # Luigi's settings leave out what `luigi.build` was given, so only its worker knows.
     frame = inspect.currentframe()
     while frame:
@@ -44,12 +44,12 @@ def worker_count() -> int:
 
 
 def is_worker_process() -> bool:
-    """Whether this process was started in order to run a task."""
+    """Return whether this process was started in order to run a task."""
     return _sender is not None
 
 
 class Uncached(Register):
-    """Luigi reuses task objects, and a reused one would remember a dataset as it once was."""
+    """Turn off Luigi's reuse of task objects, which would keep an outdated view of a dataset."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         return type.__call__(cls, *args, **kwargs)

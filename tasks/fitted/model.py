@@ -1,4 +1,4 @@
-"""What every fitted model is. Evaluation scores this object, saves it, and prediction loads it."""
+"""The interface of a fitted model. Evaluation scores and saves one, and prediction loads it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from tasks.steps.workspace import Workspace
 
 @dataclass(frozen=True)
 class SplitModel(ABC):
-    """What one split's training videos taught."""
+    """The model that was trained on one split."""
 
     workspace: Workspace
     classes: Sequence[str]
@@ -28,11 +28,11 @@ class SplitModel(ABC):
     @classmethod
     @abstractmethod
     def recipes(cls, workspace: Workspace) -> dict[str, object]:
-        """Return how its inputs are made, down to commits and the versions of algorithms."""
+        """Return how the model's inputs are made, including commits and algorithm versions."""
 
     @abstractmethod
     def arrays(self) -> Arrays:
-        """Return what it learned, under the names that it has in `model.h5`."""
+        """Return the learned parameters, by their names in `model.h5`."""
 
     @classmethod
     @abstractmethod
@@ -46,5 +46,5 @@ def with_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
 
 
 def under_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """Return the arrays whose names begin with `prefix`, without it."""
+    """Return the arrays whose names begin with `prefix`, with the prefix removed."""
     return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}

@@ -24,7 +24,7 @@ _COPY_BYTES = 2**22
 
 
 def resolved_settings(workspace: Workspace) -> dict[str, Any]:
-    """Return all that the method reads, with the size that the estimator chose."""
+    """Return the settings that the method reads, with the estimator's input size filled in."""
     settings = workspace.settings
     tree = settings.model_dump(mode="json", exclude=unused_sections(settings))
     if uses_depth(settings):
@@ -33,22 +33,22 @@ def resolved_settings(workspace: Workspace) -> dict[str, Any]:
 
 
 def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitModel]) -> None:
-    stored, carried = _settings_to_store(workspace)
+    stored, embedded = _settings_to_store(workspace)
     recipes = _MODELS[workspace.settings.method].recipes(workspace)
     with artifacts.create(
         path, stage="model", settings=stored, recipes=recipes, splits=list(splits)
     ) as writer:
-        for name, file in carried.items():
+        for name, file in embedded.items():
             with file.open("rb") as source:
                 while piece := source.read(_COPY_BYTES):
-                    writer.append(name, np.frombuffer(piece, np.uint8), plain_rows=2**16)
+                    writer.append(name, np.frombuffer(piece, np.uint8), uncompressed_rows=2**16)
         for number, model in splits.items():
             lists = {"classes": np.array(model.classes), "tested": np.array(sorted(model.tested))}
             writer.put(lists | model.arrays(), f"split{number}/")
 
 
 def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
-    """Return each split's model. Weights that the file carries are unpacked under `scratch`."""
+    """Return each split's model. Weights embedded in the file are unpacked under `scratch`."""
     attributes = artifacts.read_attributes(path)
     if (attributes.get("format"), attributes.get("stage")) != (artifacts.FORMAT, "model"):
         raise Depth2ActionError(f"{path} is not a model. Use the model.h5 in a results folder.")
@@ -75,17 +75,18 @@ def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
 
 
 def _settings_to_store(workspace: Workspace) -> tuple[dict[str, Any], dict[str, Path]]:
-    """Return settings that name no local file, and the files to carry by their dataset's name."""
+    """Return settings that name no local file, and the files to embed by HDF5 dataset name."""
     settings, resolved = workspace.settings, resolved_settings(workspace)
     stored = {name: resolved[name] for name in deciding_settings(settings)}
     stored["run"] = {"batch_size": settings.run.batch_size}  # It decides the last bits of a score.
-    carried = {}
-    for estimator in depth_step(workspace).weights[:1] if uses_depth(settings) else []:
+    embedded = {}
+    if uses_depth(settings) and (depth_weights := depth_step(workspace).weights):
+        estimator = depth_weights[0]
         stored["depth"]["model"] = estimator.identity
         if isinstance(estimator, LocalWeights):
             for file in checkpoint_files(estimator.path):
                 name = "head.safetensors" if estimator.path.is_file() else file.name
-                carried[f"estimator/{name}"] = file
+                embedded[f"estimator/{name}"] = file
     if "streams" in stored:
         stored["streams"] = {name: stored["streams"][name] for name in settings.fused_streams}
         stored["fusion"]["scores"] = {}
@@ -94,8 +95,8 @@ def _settings_to_store(workspace: Workspace) -> tuple[dict[str, Any], dict[str, 
             for weights in frozen_step(workspace, settings.streams[name]).weights:
                 if isinstance(weights, LocalWeights):
                     stored["features"]["c3d_checkpoint"] = weights.identity
-                    carried[f"c3d/checkpoint{weights.path.suffix}"] = weights.path
-    return stored, carried
+                    embedded[f"c3d/checkpoint{weights.path.suffix}"] = weights.path
+    return stored, embedded
 
 
 def _unpack(path: Path, group: str, scratch: Path) -> list[Path]:

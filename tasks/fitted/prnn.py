@@ -1,4 +1,4 @@
-"""PRNN's model: one network, which watches the depth maps one after another."""
+"""PRNN's model: one recurrent network, which reads the depth maps in order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class PrnnModel(SplitModel):
         device = self.workspace.runtime("fp32").device
         return load_prnn(self.workspace.settings.prnn, self.weights, device)
 
-    def watch(self, depth: Output, frames: range | None = None) -> np.ndarray:
+    def predict_frames(self, depth: Output, frames: range | None = None) -> np.ndarray:
         """Return the probabilities after each frame that the network takes."""
         from models.prnn.inputs import network_images
         from models.prnn.network import StreamingPredictor
@@ -43,7 +43,7 @@ class PrnnModel(SplitModel):
 
     def predict(self, clip: Chain, windows: Windows) -> np.ndarray:
         depth = clip.output(depth_step(self.workspace))
-        return np.stack([self.watch(depth, window)[-1] for window in windows])
+        return np.stack([self.predict_frames(depth, window)[-1] for window in windows])
 
     @classmethod
     def recipes(cls, workspace: Workspace) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""The cache wraps a step: it gives each video's output a path, reads the inputs, and writes it."""
+"""The cache gives each video's output a path, opens a step's inputs, and writes its output."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from storage.cache import artifacts
 from storage.cache.atomic import abandoned_files
 from storage.cache.keys import content_digests, derive_key
 from storage.media.files import content_files
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.skips import SKIPS_FOLDER, Skips
 from tasks.running.video import Video
 from tasks.steps.depth import reading_step
@@ -24,19 +24,19 @@ if TYPE_CHECKING:
     from storage.media.video import Header
 
 _FILE_OVERHEAD_BYTES = 10_000
-_HEADERS_READ = 4  # In each shard, to estimate its size.
+_HEADERS_READ = 4  # This many are read in each shard, to estimate its size.
 
 
 @dataclass
 class Cache:
-    """The artifacts under a work folder. One that exists is current, as its path holds its key."""
+    """The artifacts under a work folder. Paths include keys, so an existing file is current."""
 
     workspace: Workspace
     dataset: str = ""  # Where the videos lie, recorded so that `clean` can tell datasets apart.
 
     @cached_property
     def skips(self) -> Skips:
-        key = derive_key(*reading_step(self.workspace).reader)
+        key = derive_key(*reading_step(self.workspace).reader_key)
         return Skips(self.workspace.root / SKIPS_FOLDER / key)
 
     def folder(self, step: Step) -> Path:
@@ -67,13 +67,12 @@ class Cache:
         try:
             yield from step.run([self.slot(step, video) for video in videos])
         except Exception:
-            for path in abandoned_files(
-                self.folder(step)
-            ):  # Helpers may have been ended mid-video.
+            # Helper processes may have been killed in the middle of a video.
+            for path in abandoned_files(self.folder(step)):
                 path.unlink(missing_ok=True)
             raise
 
-    def lacking(self, step: Step, videos: Iterable[Video]) -> list[Video]:
+    def missing_videos(self, step: Step, videos: Iterable[Video]) -> list[Video]:
         folder = self.folder(step)
         if not folder.is_dir():
             return list(videos)
@@ -82,27 +81,29 @@ class Cache:
     def outstanding(
         self, goals: Iterable[Step], videos: Sequence[Video]
     ) -> dict[Step, list[Video]]:
-        """Return what each step has yet to do for the `goals` to be met, earlier steps first.
+        """Return the videos that each step must process to reach the `goals`, earlier steps first.
 
-        An artifact is wanted only on the way to a missing one, so deleted frames stay deleted.
+        An artifact is made only if a missing one needs it, so deleted frames stay deleted.
         """
         wanted = {goal: {video.file: video for video in videos} for goal in goals}
         work = {}
         while wanted:
             # The step with the longest recipe is the latest, so all its users have been seen.
             step = max(wanted, key=lambda step: len(step.recipe))
-            if lacking := self.lacking(step, wanted.pop(step).values()):
-                work[step] = lacking
+            if missing := self.missing_videos(step, wanted.pop(step).values()):
+                work[step] = missing
                 for earlier in step.inputs:
-                    wanted.setdefault(earlier, {}).update((v.file, v) for v in lacking)
+                    wanted.setdefault(earlier, {}).update((v.file, v) for v in missing)
         return dict(reversed(work.items()))
 
     def header(self, video: Video) -> Header:
-        """Raise BadVideoError if the file is plainly unusable."""
-        return self.workspace.once(video, lambda: reading_step(self.workspace).header(video.path))
+        """Return the video's header. Raise BadVideoError if the file is plainly unusable."""
+        return self.workspace.memoize(
+            video, lambda: reading_step(self.workspace).header(video.path)
+        )
 
     def expected_bytes(self, step: Step, videos: Sequence[Video]) -> float:
-        """Return roughly the size of all their artifacts."""
+        """Estimate the total size of the videos' artifacts."""
         sample, total = videos[:: len(videos) // _HEADERS_READ + 1], 0.0
         for video in sample:
             with suppress(BadVideoError):
@@ -127,7 +128,7 @@ class ArtifactSlot:
 
 @dataclass(frozen=True)
 class FirstSlot(ArtifactSlot):
-    """Its input is the user's own file. This is the one place where a video is skipped."""
+    """A slot whose input is the user's own file. An unusable video is recorded as skipped."""
 
     video: Video
     skips: Skips
@@ -146,11 +147,11 @@ class FirstSlot(ArtifactSlot):
             super().store(attributes, checked_chunks())
         except BadVideoError as error:
             self._check_unchanged()
-            say(f"Skipping {self.video.name}: {error}")
+            log(f"Skipping {self.video.name}: {error}")
             self.skips.add(self.video, str(error))
 
     def _check_unchanged(self) -> None:
-        """A file replaced since the run began would be stored under its old content's key."""
+        """Raise if the file changed during the run, as its output would have the wrong key."""
         path = self.video.path
         if content_digests([content_files(path)]) != [self.video.digest]:
             raise Depth2ActionError(f"{path} changed during the run. Run the command again.")

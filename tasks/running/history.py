@@ -27,7 +27,7 @@ class Usage(TypedDict):
 def record_failure(file: Path, error: object) -> None:
     reason = str(error) if isinstance(error, Depth2ActionError | str) else repr(error)
     when = datetime.now().astimezone().isoformat(" ", "seconds")
-    with suppress(OSError):  # the failure may be that the disk is full
+    with suppress(OSError):  # The failure may be that the disk is full.
         write_json(file, {"reason": reason, "host": socket.gethostname(), "time": when})
 
 
@@ -37,31 +37,31 @@ def read_failure(file: Path) -> str | None:
 
 
 @contextmanager
-def timed(root: Path, ledger: str) -> Iterator[None]:
-    """Add the block's wall time to a ledger. Each entry is a file, so that no writers meet."""
+def timed(root: Path, timing_key: str) -> Iterator[None]:
+    """Record the block's wall time under a key. Each entry is a file, so writers never collide."""
     start = time.perf_counter()
     try:
         yield
     finally:
         with suppress(OSError):
-            entry = root / TIMINGS / ledger / f"{uuid.uuid4().hex}.json"
+            entry = root / TIMINGS / timing_key / f"{uuid.uuid4().hex}.json"
             write_json(entry, time.perf_counter() - start)
 
 
 def usage(parts: Iterable[Part]) -> dict[str, Usage]:
-    """By stage: the time that its artifacts took, in whichever runs, and their size now."""
-    ledgers: dict[str, set[Path]] = defaultdict(set)
+    """Return each stage's total time, over all runs, and the current size of its artifacts."""
+    timing_folders: dict[str, set[Path]] = defaultdict(set)
     files: dict[str, set[Path]] = defaultdict(set)
     for part in parts:
-        ledgers[part.task_family].update(part.job.root / TIMINGS / name for name in part.ledgers())
+        for key in part.timing_keys():
+            timing_folders[part.task_family].add(part.job.root / TIMINGS / key)
         files[part.task_family].update(part.artifacts())
-    return {
-        stage: Usage(
-            seconds=sum(read_json(entry) or 0 for book in books for entry in book.glob("*.json")),
-            bytes=sum(map(finished_size, files[stage])),
-        )
-        for stage, books in ledgers.items()
-    }
+    by_stage = {}
+    for stage, paths in files.items():
+        entries = [entry for folder in timing_folders[stage] for entry in folder.glob("*.json")]
+        seconds = sum(read_json(entry) or 0 for entry in entries)
+        by_stage[stage] = Usage(seconds=seconds, bytes=sum(map(finished_size, paths)))
+    return by_stage
 
 
 def format_bytes(size: float) -> str:

@@ -1,4 +1,4 @@
-"""What the flags that all commands share add up to: settings, videos, splits and shards."""
+"""Turn the flags that all commands share into settings, videos, splits and shards."""
 
 import math
 import os
@@ -25,7 +25,7 @@ from tasks.steps.features import frozen_step
 from tasks.steps.step import Step
 from tasks.steps.workspace import Workspace
 
-_MAX_SHARDS = 64  # Luigi's scheduling time grows with the square of the number of tasks
+_MAX_SHARDS = 64  # Luigi's scheduling time grows with the square of the number of tasks.
 
 
 class Flags(NamedTuple):
@@ -58,14 +58,15 @@ class Job:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Within this block, in which no work may be done, `look` reads the disk only once."""
+        """Make `cached_read` remember its results within this block, which must do no work."""
         self._snapshot = {}
         try:
             yield
         finally:
             self._snapshot = None
 
-    def look[T](self, key: Hashable, read: Callable[[], T]) -> T:
+    def cached_read[T](self, key: Hashable, read: Callable[[], T]) -> T:
+        """Return `read()`. Within a `snapshot`, it is called only once for each key."""
         seen = {} if self._snapshot is None else self._snapshot
         if key not in seen:
             seen[key] = read()
@@ -76,34 +77,36 @@ class Job:
         if named := NAMED.get(self.flags.dataset):
             defaults, from_sensor = dict(named.defaults), named.from_sensor
         else:
-            defaults, from_sensor = {}, self.location.exists() and is_from_sensor(self._as_read)
+            defaults, from_sensor = {}, self.location.exists() and is_from_sensor(self._raw_dataset)
         if from_sensor:
             defaults["depth.model"] = SENSOR
         settings = load_settings(self.flags.config, self.flags.set, dataset_defaults=defaults)
         check_streams(settings)
-        if from_sensor and not settings.from_sensor and not self._is_called_video():
+        if from_sensor and not settings.from_sensor and not self._is_declared_video():
             raise Depth2ActionError(
                 f"{self.flags.dataset} is from a depth sensor, and depth.model is "
                 f"{settings.depth.model}, which takes video. Use --set depth.model={SENSOR}."
             )
         return settings
 
-    def _is_called_video(self) -> bool:
-        """Folders of 16-bit images can be video, if the user, not a preset, says so."""
+    def _is_declared_video(self) -> bool:
+        """Return whether the user, rather than a preset, says that 16-bit images are video."""
         flags = self.flags
         is_asked = flags.config not in PRESETS or "depth.model" in flags.set
         return (
-            is_asked and flags.dataset not in NAMED and os.path.isdir(self._as_read.clips[0].path)
+            is_asked
+            and flags.dataset not in NAMED
+            and os.path.isdir(self._raw_dataset.clips[0].path)
         )
 
     @cached_property
-    def _as_read(self) -> Dataset:
+    def _raw_dataset(self) -> Dataset:
         return read_dataset(self.flags.dataset, self.location)
 
     @cached_property
     def dataset(self) -> Dataset:
         pattern = self.settings.data.group_pattern
-        return regroup(self._as_read, pattern) if pattern else self._as_read
+        return regroup(self._raw_dataset, pattern) if pattern else self._raw_dataset
 
     @cached_property
     def listed(self) -> list[Video]:
@@ -123,7 +126,7 @@ class Job:
 
     @cached_property
     def videos(self) -> list[Video]:
-        """The videos in the chosen splits, missing ones too."""
+        """The videos in the chosen splits, including those whose file is missing."""
         splits = self.dataset.splits
         if not splits or not self.settings.data.splits:
             return self.listed
@@ -138,22 +141,22 @@ class Job:
             raise Depth2ActionError(self.dataset.untrainable)
         if self.dataset.splits:
             return self._given_protocol
-        return self.workspace.once((Protocol, self.skipped_files()), self._deal_folds)
+        return self.workspace.memoize((Protocol, self.skipped_files()), self._make_folds)
 
     @cached_property
     def _given_protocol(self) -> Protocol:
         return choose_protocol(self.dataset, self.listed, self.settings)
 
-    def _deal_folds(self) -> Protocol:
-        # Identical files join their groups, which two empty files must not do, even at first.
+    def _make_folds(self) -> Protocol:
+        # Identical files merge their groups. Two empty files must not, so copies are opened first.
         usable = self.usable(self.listed)
         copies = Counter(video.digest for video in usable)
-        kept = [video for video in usable if copies[video.digest] == 1 or self._opens(video)]
+        kept = [video for video in usable if copies[video.digest] == 1 or self._can_open(video)]
         if not kept:
             raise Depth2ActionError(f"None of the videos in {self.location} can be used")
         return choose_protocol(self.dataset, kept, self.settings)
 
-    def _opens(self, video: Video) -> bool:
+    def _can_open(self, video: Video) -> bool:
         try:
             self.cache.header(video)
         except BadVideoError as error:
@@ -163,7 +166,7 @@ class Job:
 
     @cached_property
     def shards(self) -> list[list[Video]]:
-        """The same on every host. Copies of one file are dealt with once."""
+        """The videos of each shard, the same on every host. Copies of one file appear once."""
         present = sorted({video.file: video for video in self.videos if video.file}.values())
         count = self.settings.run.shards or min(math.ceil(len(present) ** 0.5 / 2), _MAX_SHARDS)
         return [present[shard::count] for shard in range(min(count, len(present)))]
@@ -193,16 +196,16 @@ class Job:
         return [video for video in videos if video.file not in skipped]
 
     def skipped(self) -> list[tuple[Video, str]]:
-        """The videos that are missing or have proved unusable, each with its reason."""
+        """Return the videos that are missing or have proved unusable, each with its reason."""
         files = self.skipped_files()
         return [(v, self.cache.skips.reason(v)) for v in self.videos if v.file in files]
 
     def check_trainable(self) -> None:
-        """Refuse a dataset with too much skipped so far."""
-        self.workspace.once(("trainable", self.skipped_files()), self._check_trainable)
+        """Raise if too many videos have been skipped so far."""
+        self.workspace.memoize(("trainable", self.skipped_files()), self._check_trainable)
 
     def max_skipped(self, total: int) -> float:
-        """Return how many of `total` files may be bad. One is never too many."""
+        """Return how many of `total` files may be bad. Any share above zero allows one."""
         share = self.settings.data.max_skipped
         return max(share * total, math.ceil(share))
 

@@ -1,4 +1,4 @@
-"""What is checked once, before any work: the weights are to be had, and the output will fit."""
+"""The checks that run once, before any work."""
 
 import shutil
 from collections import Counter
@@ -11,10 +11,10 @@ from tasks.cluster.hardware import gigaflops_per_second
 from tasks.running import history
 from tasks.running.job import Job
 from tasks.running.part import Part
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.skips import SKIPS_FOLDER
 
-_WORTH_ESTIMATING = 1e5  # gigaflops: an hour on a slow core
+_MIN_GIGAFLOPS_TO_ESTIMATE = 1e5  # This is about an hour on a slow core.
 _RECORD_FOLDERS = (SKIPS_FOLDER, "index", "pins", history.FAILURES, history.TIMINGS)
 
 
@@ -28,7 +28,7 @@ def find_abandoned_files(root: Path, stage_folders: Sequence[str]) -> list[Path]
 def preflight(
     job: Job, parts: Sequence[Part], stage_folders: Sequence[str], *, uses_splits: bool
 ) -> None:
-    """`parts` are those with work to do."""
+    """Fetch the weights, check the free disk and print the plan for the unfinished `parts`."""
     for weights in dict.fromkeys(weights for part in parts for weights in part.weights()):
         weights.fetch()
 
@@ -43,15 +43,15 @@ def preflight(
             "clean`, or lower frames.fps, frames.size or depth.map_size."
         )
 
-    say(
+    log(
         f"{job.name}: {len(job.videos):,} videos. "
         f"About {history.format_bytes(needed)} to write under {job.root}"
     )
     if missing := [video.name for video in job.videos if not video.file]:
-        say(f"Skipping {len(missing):,} whose file is missing: {join_first(missing)}")
+        log(f"Skipping {len(missing):,} whose file is missing: {join_first(missing)}")
     if uses_splits:
         for note in job.protocol.notes:
-            say(note)
+            log(note)
     if not job.settings.slurm.enabled:
         _warn_if_long(sum(part.gigaflops() for part in parts), job)
     totals: Counter[tuple[str, str]] = Counter()
@@ -62,15 +62,15 @@ def preflight(
 
 
 def _warn_if_long(gigaflops: float, job: Job) -> None:
-    if gigaflops > _WORTH_ESTIMATING:
+    if gigaflops > _MIN_GIGAFLOPS_TO_ESTIMATE:
         rate, machine = gigaflops_per_second(job.settings.run.device)
         if (hours := gigaflops / rate / 3600) >= 1:
             time = f"{hours / 24:,.0f} days" if hours >= 48 else f"{hours:.1f} hours"
-            say(
+            log(
                 f"Fine-tuning and its testing will take roughly {time} on {machine}. To shorten "
                 "it, lower the steps under `tuning`, or set data.splits=1. Ctrl-C loses nothing."
             )
             if job.flags.dataset == "hmdb51":
-                say(
+                log(
                     "The paper starts HMDB51 from UCF101's networks instead: see tuning.start_from."
                 )

@@ -11,9 +11,10 @@ from typing import Any
 _LOG_SECONDS = 30
 
 
-def say(message: str) -> None:
-    """Print a line of its own to standard error, over any progress line."""
-    print("\r\x1b[K" * sys.stderr.isatty() + message, file=sys.stderr, flush=True)
+def log(message: str) -> None:
+    """Print a message to standard error, replacing any progress line."""
+    clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear_line + message, file=sys.stderr, flush=True)
 
 
 class Meter:
@@ -21,7 +22,8 @@ class Meter:
 
     def __init__(self, title: str, total: int, unit: str) -> None:
         self.title, self.total, self.unit = title, total, unit
-        self._state: Any = multiprocessing.Array("d", 3)  # done, when begun, when last shown
+        # It holds the count so far, the start time, and the time of the last display.
+        self._state: Any = multiprocessing.Array("d", 3)
 
     def begin(self) -> None:
         with self._state.get_lock():
@@ -51,7 +53,7 @@ class Meter:
             title = f"{self.title:<17}"
             line = tqdm.format_meter(done, self.total, seconds, width, title, not live, self.unit)
             end = "" if live and done < self.total else "\n"
-            print("\r" * live + line, end=end, file=sys.stderr, flush=True)
+            print("\r" + line if live else line, end=end, file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -59,21 +61,21 @@ class Progress:
         self._meters: dict[str, Meter] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """Shared counts can be handed only to a process as it starts. Other copies count alone."""
+        """Share the counts only with a process that is starting. Other copies count separately."""
         can_share = get_spawning_popen() and multiprocessing.get_start_method() != "fork"
         return {"_meters": self._meters if can_share else {}}
 
     def expect(self, title: str, total: int, unit: str) -> None:
-        """Call before the workers start, so that they share the count."""
+        """Register a stage's total. Call this before the workers start, so that they share it."""
         self._meters[title] = Meter(title, total, unit)
 
     def credit(self, title: str, count: int) -> None:
-        """For items that another stage has done on its way."""
+        """Count items that another stage has already done."""
         if title in self._meters:
             self._meters[title].credit(count)
 
     def track(self, title: str, total: int, unit: str) -> Callable[[], None]:
-        """What to call as each item is done. `total` serves if none was expected."""
+        """Return a function to call after each item. `total` is used if `expect` gave none."""
         meter = self._meters.get(title) or Meter(title, total, unit)
         meter.begin()
         return meter.advance

@@ -1,11 +1,11 @@
-"""What happens when work comes upon a damaged artifact."""
+"""Recover from damaged artifacts, and avoid overwriting results."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from configs.errors import DamagedArtifactError
 from storage.cache.atomic import set_aside, write_text
-from tasks.running.progress import say
+from tasks.running.progress import log
 
 
 def with_repair(work: Callable[[], None], rebuild: Callable[[], None]) -> None:
@@ -18,19 +18,19 @@ def with_repair(work: Callable[[], None], rebuild: Callable[[], None]) -> None:
             if error.path in deleted:
                 raise
             deleted.add(error.path)
-            say(f"{error}: rebuilding it")
+            log(f"{error}: rebuilding it")
             error.path.unlink(missing_ok=True)
         rebuild()
 
 
 def keep_copy(path: Path) -> None:
-    """Move a result out of the way. What looks like damage to it may be the user's own edit."""
+    """Move a result aside rather than delete it, since the user may have edited it."""
     if path.exists():
-        say(f"Keeping the old {path.name} as {set_aside(path)}")
+        log(f"Keeping the old {path.name} as {set_aside(path)}")
 
 
 def write_result(path: Path, text: str) -> None:
-    """Write a result that a user may have edited, and keep any different one that is there."""
+    """Write a result. An existing file with different content is moved aside first."""
     if path.exists() and path.read_bytes() != text.encode(errors="replace"):
         keep_copy(path)
     write_text(path, text)

@@ -14,7 +14,7 @@ SKIPS_FOLDER = "skipped"
 
 @dataclass(frozen=True)
 class Skips:
-    """It lies apart from the frames, so that deleting those forgets nothing."""
+    """The records are stored apart from the frames, so they survive when those are deleted."""
 
     folder: Path
 
@@ -37,7 +37,7 @@ class Skips:
         return str(record["reason"]) if record else "the record of why is damaged"
 
     def forget_outdated(self, videos: Iterable[Video]) -> None:
-        """Have a video tried again if its old path may be to blame, or its record is damaged."""
+        """Delete the records that are damaged, or where an earlier path may have been the cause."""
         skipped = self.files() - {""}
         records = {v: read_json(self.record_file(v)) for v in videos if v.file in skipped}
         confirmed = {

@@ -12,7 +12,7 @@ from tasks.running.video import Video
 
 
 @dataclass(frozen=True)
-class Sides:
+class SplitVideos:
     train: list[Video]
     test: list[Video]
 
@@ -20,25 +20,29 @@ class Sides:
 @dataclass(frozen=True)
 class Protocol:
     description: str
-    splits: dict[int, Sides]  # numbered from 1
+    splits: dict[int, SplitVideos]  # They are numbered from 1.
     notes: list[str]
 
 
 def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -> Protocol:
-    """`videos` are the dataset's clips or, if it has no splits, those to deal into folds."""
+    """Return the splits. `videos` are all the clips or, for cross-validation, the usable ones."""
     _check_labels(videos)
     notes = list(dataset.notes)
     if dataset.splits:
         if settings.data.train_only:
             raise Depth2ActionError("data.train_only is for cross-validation, not a given split")
-        splits = [Sides(*([videos[i] for i in side] for side in split)) for split in dataset.splits]
+        splits = [
+            SplitVideos([videos[i] for i in train], [videos[i] for i in test])
+            for train, test in dataset.splits
+        ]
         description = "the official splits" if dataset.official else "the given split"
         if not dataset.official:
             splits = [_without_overlap(split, notes) for split in splits]
     else:
         splits = _cross_validate(videos, settings, notes)
-        grouped = any(video.group for video in videos)
-        description = f"{len(splits)}-fold cross-validation" + ", by group" * grouped
+        description = f"{len(splits)}-fold cross-validation"
+        if any(video.group for video in videos):
+            description += ", by group"
     if any(len({v.group.casefold() or v.digest for v in split.train}) < 2 for split in splits):
         notes.append("A split trains on one group alone, so its probabilities are not calibrated.")
     chosen = {number: splits[number - 1] for number in chosen_numbers(settings.data, len(splits))}
@@ -53,7 +57,7 @@ def chosen_numbers(data: Data, count: int) -> list[int]:
 
 
 def linked_groups(videos: Sequence[Video]) -> list[int]:
-    """Groups, joined wherever they share a file's content."""
+    """Return each video's group number, after merging groups that share an identical file."""
     return join_groups([v.group.casefold() for v in videos], [v.digest for v in videos])
 
 
@@ -71,7 +75,7 @@ def _check_labels(videos: list[Video]) -> None:
         raise Depth2ActionError(f"Training needs two classes, and all is {videos[0].label!r}")
 
 
-def _without_overlap(split: Sides, notes: list[str]) -> Sides:
+def _without_overlap(split: SplitVideos, notes: list[str]) -> SplitVideos:
     tested = {video.digest for video in split.test} - {""}
     if copies := [video.name for video in split.train if video.digest in tested]:
         notes.append(f"Left out of training, as copies of test videos: {join_first(copies)}")
@@ -79,12 +83,14 @@ def _without_overlap(split: Sides, notes: list[str]) -> Sides:
         notes.append(
             f"The given split has these groups on both sides: {join_first(sorted(shared))}"
         )
-    if lone := {v.label for v in split.train} ^ {v.label for v in split.test}:
-        notes.append(f"These classes are on one side of the split only: {join_first(sorted(lone))}")
-    return Sides([video for video in split.train if video.digest not in tested], split.test)
+    if one_sided := {v.label for v in split.train} ^ {v.label for v in split.test}:
+        notes.append(
+            f"These classes are on one side of the split only: {join_first(sorted(one_sided))}"
+        )
+    return SplitVideos([video for video in split.train if video.digest not in tested], split.test)
 
 
-def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -> list[Sides]:
+def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -> list[SplitVideos]:
     train_only = {group.casefold() for group in settings.data.train_only}
     known = {video.group.casefold() for video in videos} - {""}
     if unknown := sorted(train_only - known):
@@ -99,29 +105,32 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
     if joined := [" + ".join(sorted(each)) for each in names.values() if len(each) > 1]:
         notes.append(f"Kept on one side, as they share identical files: {join_first(joined)}")
     reserved = {group for video, group in linked if video.group.casefold() in train_only}
-    always = [video for video, group in linked if group in reserved]
-    free = [(video, group) for video, group in linked if group not in reserved]
+    always_train = [video for video, group in linked if group in reserved]
+    testable = [(video, group) for video, group in linked if group not in reserved]
 
     groups_of_class = defaultdict(set)
-    for video, group in free:
+    for video, group in testable:
         groups_of_class[video.label].add(group)
-    alone = sorted(label for label, groups in groups_of_class.items() if len(groups) < 2)
-    if len(groups_of_class) - len(alone) < 2:
-        raise Depth2ActionError(
+    single_group = sorted(label for label, groups in groups_of_class.items() if len(groups) < 2)
+    if len(groups_of_class) - len(single_group) < 2:
+        message = (
             "Too few clips to cross-validate: two classes must each have two different clips, "
             "from different groups that may be tested."
-            + f" These do not: {join_first(alone)}"
-            * bool(alone)
         )
-    if untrained := sorted(set(alone) - {video.label for video in always}):
+        if single_group:
+            message += f" These do not: {join_first(single_group)}"
+        raise Depth2ActionError(message)
+    if untrained := sorted(set(single_group) - {video.label for video in always_train}):
         notes.append(
             f"With one clip or group, never both trained on and tested: {join_first(untrained)}"
         )
 
-    labels, groups = [video.label for video, _ in free], [group for _, group in free]
+    labels, groups = [video.label for video, _ in testable], [group for _, group in testable]
     folds = assign_folds(labels, groups, settings.data.folds, settings.seed)
-    dealt = [(video, fold) for (video, _), fold in zip(free, folds, strict=True)]
-    return [
-        Sides([v for v, f in dealt if f != fold] + always, [v for v, f in dealt if f == fold])
-        for fold in sorted(set(folds))
-    ]
+    assigned = [(video, fold) for (video, _), fold in zip(testable, folds, strict=True)]
+    splits = []
+    for test_fold in sorted(set(folds)):
+        train = [video for video, fold in assigned if fold != test_fold]
+        test = [video for video, fold in assigned if fold == test_fold]
+        splits.append(SplitVideos(train + always_train, test))
+    return splits

@@ -27,18 +27,22 @@ class Predictions:
     """Probabilities of the training classes, from one stream under one rule."""
 
     test: np.ndarray
-    # For the training videos that its classifier never saw, by their place among all of them.
+    # These are for the training videos that the classifier never saw, by training index.
     held_out: Mapping[int, np.ndarray]
 
 
 class SplitPredictions:
     def __init__(self, task: Stage, number: int) -> None:
         settings = task.job.settings
-        svms = {name: task.spawn(TrainSvm, split=number, stream=name) for name in settings.streams}
+        svms = {
+            name: task.make_task(TrainSvm, split=number, stream=name) for name in settings.streams
+        }
         first = next(iter(svms.values()))
         self.training, self.videos = first.training_videos(), first.test_videos()
-        known, self._labels = np.unique([v.label for v in self.training], return_inverse=True)
-        self.known: list[str] = known.tolist()
+        trained_classes, self._labels = np.unique(
+            [v.label for v in self.training], return_inverse=True
+        )
+        self.trained_classes: list[str] = trained_classes.tolist()
         self.classes = sorted({video.label for video in task.job.usable(task.job.videos)})
         self.truth = np.array([self.classes.index(video.label) for video in self.videos])
         self.models: dict[str, StreamModel] = {}
@@ -47,20 +51,20 @@ class SplitPredictions:
             self.by_stream[name] = {"early": self._from_file(file, number)}
 
     def rules(self, names: Sequence[str]) -> list[Rule]:
-        """Return the rules that any of these streams has. End-to-end needs it of all of ours."""
+        """Return the rules that any of these streams has. End-to-end needs all to be fine-tuned."""
         rules = [rule for rule in RULES if any(rule in self.by_stream[name] for name in names)]
         own = [self.by_stream[name] for name in names if name in self.models]
         if own and all("end-to-end" in each for each in own):
             rules.append("end-to-end")
         return rules
 
-    def under(self, name: str, rule: Rule) -> Predictions:
-        """Trajectories and outside scores predict in one way, which serves under every rule."""
+    def for_rule(self, name: str, rule: Rule) -> Predictions:
+        """Return a stream's predictions. Trajectories and external scores ignore the rule."""
         return self.by_stream[name].get(rule, self.by_stream[name]["early"])
 
     def weights(self, names: Sequence[str], rule: Rule) -> dict[str, float]:
         """Fit on the videos that all streams held out. A stream with none gets the mean weight."""
-        held_out = {name: rows for name in names if (rows := self.under(name, rule).held_out)}
+        held_out = {name: rows for name in names if (rows := self.for_rule(name, rule).held_out)}
         if not held_out:
             return dict.fromkeys(names, 1 / len(names))
         common = sorted(set.intersection(*map(set, held_out.values())))
@@ -72,14 +76,14 @@ class SplitPredictions:
     def fuse(self, names: Sequence[str], rule: Rule) -> np.ndarray:
         """Return the fused probabilities, as (test videos, all classes)."""
         weights = np.array(list(self.weights(names, rule).values()))
-        fused = fuse_streams([self.under(name, rule).test for name in names], weights)
-        return expand_classes(fused, self.known, self.classes)
+        fused = fuse_streams([self.for_rule(name, rule).test for name in names], weights)
+        return expand_classes(fused, self.trained_classes, self.classes)
 
     def _from_stream(self, name: str, svm: TrainSvm) -> dict[Rule, Predictions]:
         encodings = svm.sibling(EncodeVideos)
         encoder = encodings.encoder(encodings, svm)
         classifier, held_out = svm.read()
-        self.models[name] = StreamModel(svm.reads, encoder, classifier)
+        self.models[name] = StreamModel(svm.step, encoder, classifier)
         descriptors = encodings.read(self.videos)
         by_rule = {
             rule: Predictions(classifier.probabilities(descriptors, rule), rows)
@@ -94,19 +98,21 @@ class SplitPredictions:
         return by_rule
 
     def _from_file(self, file: str, number: int) -> Predictions:
-        """Its scores of training videos, if it has them all, are taken to be out-of-fold."""
+        """Read external scores. If all training videos have one, treat those as out-of-fold."""
         table = read_scores(file)
         names = [video.name for video in self.training]
-        test = _logits(table.rows([video.name for video in self.videos], number, self.known))
+        test = _logits(
+            table.rows([video.name for video in self.videos], number, self.trained_classes)
+        )
         if not table.has_all(names, number):
             return Predictions(softmax(test), {})
-        training = _logits(table.rows(names, number, self.known))
+        training = _logits(table.rows(names, number, self.trained_classes))
         scale = float(training.std()) or 1
         factor = fit_inverse_temperature(training / scale, self._labels) / scale
         return Predictions(softmax(factor * test), dict(enumerate(softmax(factor * training))))
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:
-    """Rows that are never negative and sum to 1 at most are probabilities, perhaps rounded to 0."""
+    """Take the logarithm of scores that look like probabilities, and return others unchanged."""
     are_probabilities = scores.min() >= 0 and scores.sum(axis=1).max() < 1.05
     return np.log(scores + 1e-4) if are_probabilities else scores

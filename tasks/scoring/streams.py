@@ -6,7 +6,7 @@ from models.classifiers.fusion import expand_classes
 from models.streams import sees_depth
 from tasks.fitted.streams import FusedModel
 from tasks.scoring.predictions import SplitPredictions
-from tasks.scoring.results import Scored, accuracy_of
+from tasks.scoring.results import SplitResult, accuracy_of
 from tasks.stages.after_tuning import ClassifyVideos
 from tasks.stages.codebook import FitCodebook
 from tasks.stages.encode import EncodeVideos
@@ -15,26 +15,26 @@ from tasks.stages.stage import Stage
 from tasks.stages.svm import TrainSvm
 
 
-def trained(task: Stage) -> list[Stage]:
-    return list(task.spawn(TrainSvm).parts())
+def trained_parts(task: Stage) -> list[Stage]:
+    return list(task.make_task(TrainSvm).parts())
 
 
 def inputs(task: Stage) -> list[Stage]:
     stages = FineTune, ClassifyVideos, FitCodebook, EncodeVideos, TrainSvm
-    return [task.spawn(stage) for stage in stages]
+    return [task.make_task(stage) for stage in stages]
 
 
-def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, FusedModel]:
+def score(task: Stage, number: int, classes: list[str]) -> tuple[SplitResult, FusedModel]:
     settings, split = task.job.settings, SplitPredictions(task, number)
     own, rule = settings.fused_streams, settings.fusion.descriptors
     tunings = {
-        name: task.spawn(FineTune, split=number, stream=name)
+        name: task.make_task(FineTune, split=number, stream=name)
         for name, stream in settings.streams.items()
         if stream.tuned
     }
     model = FusedModel(
         task.job.workspace,
-        split.known,
+        split.trained_classes,
         tested=frozenset(video.digest for video in split.videos),
         streams={name: split.models[name] for name in own},
         weights=split.weights(own, rule),
@@ -44,25 +44,25 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[Scored, FusedMo
     if settings.fusion.scores:  # Another system's scores can be reported, but not saved.
         headline = split.fuse(fused, rule)
     else:
-        by_stream = {name: split.under(name, rule).test for name in own}
+        by_stream = {name: split.for_rule(name, rule).test for name in own}
         headline = expand_classes(model.fuse(by_stream), model.classes, classes)
 
     def accuracies(names: list[str]) -> dict[str, float]:
         return {r: accuracy_of(split.fuse(names, r), split.truth) for r in split.rules(names)}
 
-    facts: dict[str, Any] = {"stream_weights": split.weights(fused, rule)}
+    details: dict[str, Any] = {"stream_weights": split.weights(fused, rule)}
     if tunings:
-        facts["training"] = {name: tuning.curves() for name, tuning in tunings.items()}
+        details["training"] = {name: tuning.curves() for name, tuning in tunings.items()}
     no_depth = [name for name in fused if name not in own or not sees_depth(settings.streams[name])]
     by_stream_and_rule = {name: accuracies([name]) for name in split.by_stream}
-    scored = Scored(
+    scored = SplitResult(
         number,
         len(split.training),
         split.videos,
         split.truth,
         headline,
-        figures={"streams": by_stream_and_rule, "fused": accuracies(fused)},
-        facts=facts,
+        metrics={"streams": by_stream_and_rule, "fused": accuracies(fused)},
+        details=details,
         without_depth=split.fuse(no_depth, rule) if 0 < len(no_depth) < len(fused) else None,
     )
     return scored, model

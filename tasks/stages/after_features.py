@@ -14,20 +14,20 @@ from tasks.steps.stream import StreamStep
 class FeatureStage(StreamStage):
     @property
     def tuning(self) -> FineTune | None:
-        """The task that its network's weights come from, unless they are the pretrained ones."""
-        return self.sibling(FineTune) if self.definition.tuned else None
+        """The task that fine-tunes the stream's network, or None if the network is frozen."""
+        return self.sibling(FineTune) if self.stream_settings.tuned else None
 
     @property
-    def reads(self) -> StreamStep:
+    def step(self) -> StreamStep:
         if self.tuning:
-            return self.sibling(ExtractTunedFeatures).reads
-        return frozen_step(self.job.workspace, self.definition)
+            return self.sibling(ExtractTunedFeatures).step
+        return frozen_step(self.job.workspace, self.stream_settings)
 
     @property
     def encoder_type(self) -> type[Encoder]:
-        return encoder_type(self.definition)
+        return encoder_type(self.stream_settings)
 
     def feature_tasks(self) -> list[Stage]:
         if self.tuning:
             return [self.tuning, self.sibling(ExtractTunedFeatures)]
-        return [self.spawn(ExtractFeatures, needed_by="FitCodebook")]
+        return [self.make_task(ExtractFeatures, needed_by="FitCodebook")]

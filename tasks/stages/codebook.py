@@ -1,4 +1,4 @@
-"""A split's training videos to a fitted encoder, such as VLAD's PCA and codebook."""
+"""Fit an encoder, such as VLAD's PCA and codebook, to a split's training videos."""
 
 import math
 from functools import partial
@@ -47,7 +47,7 @@ class FitCodebook(FeatureStage):
 
     @property
     def options(self) -> dict[str, object]:
-        settings, name = self.job.settings, encoder_name(self.definition)
+        settings, name = self.job.settings, encoder_name(self.stream_settings)
         options = self.encoder_type.fit_options(settings)
         options |= {"samples": settings.codebook.samples, "seed": settings.seed}
         return options if name in _UNNAMED_IN_KEYS else options | {"encoder": name}
@@ -77,9 +77,9 @@ class FitCodebook(FeatureStage):
         return self.tuning.fingerprint() if self.tuning else ""
 
     def _draw_sample(self) -> list[Arrays]:
-        """Each video gives an even share. A large dataset fills the sample from some videos."""
+        """Draw equally many descriptors from each video, or from a subset in a large dataset."""
         samples, seed = self.job.settings.codebook.samples, self.job.settings.seed
-        step, videos = self.reads, self.training_videos()
+        step, videos = self.step, self.training_videos()
         order = np.random.default_rng(seed).permutation(len(videos))
         chosen = order[: samples // DESCRIPTORS_PER_IMAGE].tolist()
         files = [(index, self.job.cache.path(step, videos[index])) for index in chosen]

@@ -1,4 +1,4 @@
-"""Every video's features to its descriptors, under one split's encoder."""
+"""Turn every video's features into descriptors, with one split's encoder."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -47,14 +47,19 @@ class EncodeVideos(FeatureStage):
         return self.encoder_key(), self._labels()
 
     def inputs(self) -> list[Stage]:
-        return [*filter(None, [self.codebook]), *self.feature_tasks()]
+        if codebook := self.codebook:
+            return [codebook, *self.feature_tasks()]
+        return self.feature_tasks()
 
     def encoder_key(self) -> str:
         """Return what decides a video's descriptors, beside its features and the `options`."""
-        return self.codebook.path.name if self.codebook else encoder_name(self.definition)
+        return self.codebook.path.name if self.codebook else encoder_name(self.stream_settings)
 
     def encoder(self, *made_with_it: StreamStage) -> Encoder:
-        """Refitted on other hardware it has other centres, so what used the old ones is stale."""
+        """Return the encoder. Raise if one of these tasks' artifacts used an earlier fit of it.
+
+        Refitting on other hardware gives different centres under the same key.
+        """
         encoder = self.codebook.read() if self.codebook else self.encoder_type()
         for task in made_with_it:
             if read_attributes(task.path)["codebook"] != encoder.fingerprint:
@@ -65,16 +70,18 @@ class EncodeVideos(FeatureStage):
         return 2 * self.encoder_type.width(self.job.settings) * len(self.split_videos())
 
     def fit(self) -> None:
-        encoder, step, labels = self.encoder(), self.reads, self._labels()
+        encoder, step, labels = self.encoder(), self.step, self._labels()
         paths = [self.job.cache.path(step, video) for video in self.split_videos()]
         encode = partial(_encode, encoder, self.job.settings, step.datasets)
-        facts = {"units": "unit vectors", "precision": "fp32", "codebook": encoder.fingerprint}
-        with self.create(**facts) as writer:
+        attributes = {"units": "unit vectors", "precision": "fp32", "codebook": encoder.fingerprint}
+        with self.create(**attributes) as writer:
             writer.put({"videos": np.array(list(labels)), "labels": np.array([*labels.values()])})
             encoded = on_cores(encode, paths, self.cores, batch_size=_VIDEOS_PER_BLOCK)
             for block in batched(encoded, _VIDEOS_PER_BLOCK, strict=False):
                 for name in block[0]:
-                    writer.append(name, np.stack([video[name] for video in block]), plain_rows=1)
+                    writer.append(
+                        name, np.stack([video[name] for video in block]), uncompressed_rows=1
+                    )
 
     def read(self, videos: Sequence[Video]) -> Arrays:
         """Return the stored descriptors, with a row for each of `videos`."""
@@ -82,7 +89,8 @@ class EncodeVideos(FeatureStage):
         file, descriptors = Reader(self.path), {}
         for name, (shape, dtype) in read_layout(self.path).items():
             if name not in ("videos", "labels"):
-                rows = map(file[name].__getitem__, (row_of[video.file] for video in videos))
+                stored = file[name]
+                rows = (stored[row_of[video.file]] for video in videos)
                 descriptors[name] = np.fromiter(rows, (dtype, shape[1]), len(videos))
         return descriptors
 

@@ -20,18 +20,20 @@ from tasks.running import history
 from tasks.running.repair import keep_copy, write_result
 from tasks.scoring import prnn as prnn_scoring
 from tasks.scoring import streams as stream_scoring
-from tasks.scoring.results import Scored, predictions_csv, summarize
+from tasks.scoring.results import SplitResult, predictions_csv, summarize
 from tasks.stages.stage import Stage
 
 _VERSION = 1
 
 
 class Scoring(Protocol):
-    """What a method's module provides. `trained` gives the parts whose models are scored."""
+    """The functions of a method's scoring module. `trained_parts` are those with the models."""
 
-    def trained(self, task: Stage) -> list[Stage]: ...
+    def trained_parts(self, task: Stage) -> list[Stage]: ...
     def inputs(self, task: Stage) -> list[Stage]: ...
-    def score(self, task: Stage, number: int, classes: list[str]) -> tuple[Scored, SplitModel]: ...
+    def score(
+        self, task: Stage, number: int, classes: list[str]
+    ) -> tuple[SplitResult, SplitModel]: ...
 
 
 _METHODS: dict[str, Scoring] = {"svm": stream_scoring, "prnn": prnn_scoring}
@@ -44,7 +46,7 @@ class Evaluate(Stage):
     unit = "file"
 
     @property
-    def needs(self) -> str:  # type: ignore[override]
+    def slurm_section(self) -> str:  # type: ignore[override]
         return "network" if self.job.settings.method == "prnn" else "fit"
 
     @property
@@ -57,7 +59,7 @@ class Evaluate(Stage):
         job = self.job
 
         def derive() -> Path:
-            models = [part.artifacts()[0].name for part in self.scoring.trained(self)]
+            models = [part.artifacts()[0].name for part in self.scoring.trained_parts(self)]
             tests = [[v.name for v in split.test] for split in job.protocol.splits.values()]
             videos = [(video.name, video.label, video.group, video.digest) for video in job.videos]
             skipped = [video.name for video, _ in job.skipped()]
@@ -69,14 +71,14 @@ class Evaluate(Stage):
                 videos,
                 skipped,
                 job.protocol.notes,
-                *self._outside_scores(),
+                *self._external_score_digests(),
             )
             return job.root / self.folder / f"{job.name}-{key}"
 
-        return job.workspace.once((self.task_id, job.skipped_files()), derive)
+        return job.workspace.memoize((self.task_id, job.skipped_files()), derive)
 
-    def _outside_scores(self) -> list[str]:
-        """Their digests. A file that can't serve is refused here, before any work."""
+    def _external_score_digests(self) -> list[str]:
+        """Return the digests of the `fusion.scores` files. Raise early if one is unusable."""
         job = self.job
         tables = list(map(read_scores, job.settings.fusion.scores.values()))
         for table, (number, split) in product(tables, job.protocol.splits.items()):
@@ -98,11 +100,11 @@ class Evaluate(Stage):
         for path in self.artifacts():
             keep_copy(path)
 
-    def ledgers(self) -> list[str]:
+    def timing_keys(self) -> list[str]:
         return [self.results.name]
 
     def remaining(self) -> int:
-        """Nothing reads these files back, so they are checked whole, here."""
+        """Count the missing or damaged files. No later stage would notice, so read them fully."""
         if damaged := sum(not is_intact(path) for path in self.artifacts()):
             return damaged
         rows = sum(len(self.job.usable(split.test)) for split in self.job.protocol.splits.values())
@@ -136,11 +138,15 @@ class Evaluate(Stage):
         for _ in range(missing):
             advance()
 
-    def _write_scores(self, scored: list[Scored], classes: list[str]) -> None:
+    def _write_scores(self, scored: list[SplitResult], classes: list[str]) -> None:
         settings = deciding_settings(self.job.settings)
         with create(self.results / "scores.h5", stage="scores", settings=settings) as writer:
             writer.put({"classes": np.array(classes)})
             for split in scored:
                 names = np.array([video.name for video in split.videos])
-                arrays = {"videos": names, "labels": split.truth, "probabilities": split.chosen}
+                arrays = {
+                    "videos": names,
+                    "labels": split.truth,
+                    "probabilities": split.probabilities,
+                }
                 writer.put(arrays, f"split{split.number}/")

@@ -1,4 +1,4 @@
-"""A split's training videos to a stream's fine-tuned network."""
+"""Fine-tune a stream's network on a split's training videos."""
 
 import json
 import shutil
@@ -26,7 +26,7 @@ from tasks.stages.videos import ExtractFeatures
 from tasks.steps.features import FeaturesStep
 from tasks.steps.step import Step
 from tasks.steps.workspace import Workspace
-from tasks.training.transfer import Start, find_start
+from tasks.training.transfer import StartWeights, find_start
 
 if TYPE_CHECKING:
     from tasks.training.tuning_run import Plan
@@ -45,17 +45,17 @@ class TunedStage(StreamStage):
         return names
 
     def map_tasks(self) -> list[Stage]:
-        """The stages that make what the networks see. In a whole run, all streams share them."""
+        """Return the tasks that make the networks' inputs. In a whole run, streams share them."""
         goal = "FineTune" if isinstance(self.root, TunedStage) else "FitCodebook"
         stages = ExtractFeatures.leading_to(FineTune.steps(self.job.workspace))
-        return [self.spawn(stage, needed_by=goal) for stage in stages]
+        return [self.make_task(stage, needed_by=goal) for stage in stages]
 
     @property
-    def frozen(self) -> FeaturesStep:
-        return FeaturesStep.of(self.job.workspace, self.definition)
+    def pretrained_step(self) -> FeaturesStep:
+        return FeaturesStep.of(self.job.workspace, self.stream_settings)
 
     def weights(self) -> list[Weights]:
-        return list(self.frozen.weights)
+        return list(self.pretrained_step.weights)
 
 
 class FineTune(TunedStage, TrainingStage):
@@ -65,11 +65,11 @@ class FineTune(TunedStage, TrainingStage):
     version = 1
     unit = progress_attribute = "percent"
     length = 100
-    needs = "tuning"
+    slurm_section = "tuning"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        """What `--needed-by FineTune` asks of the stages before it."""
+        """Return what `--needed-by FineTune` asks of the stages before it."""
         tuned = [stream for stream in workspace.settings.streams.values() if stream.tuned]
         return [FeaturesStep.of(workspace, stream).inputs[0] for stream in tuned]
 
@@ -77,27 +77,29 @@ class FineTune(TunedStage, TrainingStage):
         return self.map_tasks()
 
     @property
-    def reads(self) -> Step:
-        return self.frozen.inputs[0]
+    def step(self) -> Step:
+        return self.pretrained_step.inputs[0]
 
     @property
     def prefix(self) -> str:
-        return self.frozen.prefix
+        return self.pretrained_step.prefix
 
     @property
     def schedule(self) -> Schedule:
-        is_temporal = self.frozen.source.is_temporal
-        return self.frozen.backbone.schedule(self.job.settings.tuning, is_temporal=is_temporal)
+        is_temporal = self.pretrained_step.source.is_temporal
+        return self.pretrained_step.backbone.schedule(
+            self.job.settings.tuning, is_temporal=is_temporal
+        )
 
     @property
     def options(self) -> dict[str, object]:
         settings, start = self.job.settings, self._start()
         return {
-            **self.definition.model_dump(include={"source", "network"}),
-            **self.frozen.source.options,
+            **self.stream_settings.model_dump(include={"source", "network"}),
+            **self.pretrained_step.source.options,
             **self.schedule.model_dump(),
-            "weights": [each.identity for each in self.frozen.weights],
-            "start": start and [start.identity, settings.tuning.transfer.model_dump()],
+            "weights": [each.identity for each in self.pretrained_step.weights],
+            "start": [start.identity, settings.tuning.transfer.model_dump()] if start else None,
             "precision": settings.tuning.precision,
             "seed": settings.seed,
         }
@@ -107,15 +109,15 @@ class FineTune(TunedStage, TrainingStage):
         return [(video.file, video.label, video in held_out) for video in self.training_videos()]
 
     def held_out(self) -> list[Video]:
-        return self.set_aside(self.job.settings.tuning.validation)
+        return self.validation_videos(self.job.settings.tuning.validation)
 
     def gigaflops(self) -> float:
-        """A step back costs twice a step forward. A start from another dataset is brief."""
+        """Count a backward pass as two forward passes. Transfer is brief, so it counts as zero."""
         inputs = self.schedule.steps * self.schedule.batch_size * self.remaining() / 100
-        return 0 if self._start() else 3 * inputs * self.frozen.backbone.gigaflops
+        return 0 if self._start() else 3 * inputs * self.pretrained_step.backbone.gigaflops
 
     def expected_bytes(self) -> float:
-        """The weights, and beside them a checkpoint with their momentum."""
+        """Estimate the size of the weights, plus a checkpoint of the weights and momentum."""
         return 3 * sum(file.stat().st_size for w in self.weights() for file in _files(w.fetch()))
 
     def work(self, advance: Callable[[], None]) -> None:
@@ -123,12 +125,12 @@ class FineTune(TunedStage, TrainingStage):
 
         plan = self._plan()
         on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
-        with history.timed(self.job.root, self.ledgers()[0]):
+        with history.timed(self.job.root, self.timing_keys()[0]):
             run_ranks(partial(self._train, plan), plan.processes, advance, on_gpus=on_gpus)
         plan.checkpoint.path.unlink(missing_ok=True)
 
     def _train(self, plan: Plan, rank: int, advance: Callable[[], None]) -> None:
-        """Take one process's part in the training. Rank 0 also reports progress and saves."""
+        """Run one process of the training. Rank 0 also reports progress and saves."""
         from tasks.training.tuning_run import TuningRun
 
         run = TuningRun(plan, rank)
@@ -139,28 +141,29 @@ class FineTune(TunedStage, TrainingStage):
 
         def after_step() -> None:
             nonlocal shown
-            for _ in range(shown, shown := max(run.percent, shown)):
+            while shown < run.percent:
+                shown += 1
                 advance()
             if plan.checkpoint.is_due and run.percent < 100:
                 plan.checkpoint.save(self.create, run.state, percent=run.percent)
 
         run.finish(after_step)
         for stale in (self.job.root / FeaturesStep.stage).glob(f"{self.path.stem}-*"):
-            shutil.rmtree(stale)  # what an earlier network of this name made
+            shutil.rmtree(stale)  # An earlier network of this name made these features.
         held_out = sorted({video.group or video.name for video in self.held_out()})
-        facts = {"network": uuid.uuid4().hex, "steps": run.done, "held_out": held_out}
-        with self.create(units="weights", precision=run.runtime.precision, **facts) as writer:
+        attributes = {"network": uuid.uuid4().hex, "steps": run.done, "held_out": held_out}
+        with self.create(units="weights", precision=run.runtime.precision, **attributes) as writer:
             state = run.state()
             writer.put({"classes": np.unique([v.label for v in self.training_videos()])})
             writer.put({**(plan.start or {}), **state["weights"]}, "weights/")
             writer.put(state["curves"], "curves/")
 
     def read_weights(self) -> Arrays:
-        """Those that differ from the pretrained network's."""
+        """Return the weights that differ from the pretrained network's."""
         return read_arrays(self.path, group="weights")
 
     def fingerprint(self) -> str:
-        """Trained again on a GPU it has other weights, so what used the old ones is stale."""
+        """Return the id of this training run. Retraining on a GPU gives different weights."""
         return str(read_attributes(self.path)["network"])
 
     def curves(self) -> dict[str, Any]:
@@ -168,20 +171,20 @@ class FineTune(TunedStage, TrainingStage):
         return rows | {"held_out": json.loads(read_attributes(self.path)["held_out"])}
 
     def _plan(self) -> Plan:
-        from tasks.training.tuning_examples import Labelled
+        from tasks.training.tuning_examples import LabelledVideo
         from tasks.training.tuning_run import Plan
 
         videos, held_out = self.training_videos(), set(self.held_out())
         labels = np.unique([video.label for video in videos], return_inverse=True)[1]
         labelled = [
-            (video, Labelled(self.job.cache.path(self.reads, video), label))
+            (video, LabelledVideo(self.job.cache.path(self.step, video), label))
             for video, label in zip(videos, labels.tolist(), strict=True)
         ]
         share, processes = self.job.workspace.share, self._processes()
         return Plan(
             self.job.root,
             self.job.settings,
-            self.definition,
+            self.stream_settings,
             self.schedule,
             training=[each for video, each in labelled if video not in held_out],
             held_out=[each for video, each in labelled if video in held_out],
@@ -192,20 +195,23 @@ class FineTune(TunedStage, TrainingStage):
         )
 
     def _processes(self) -> int:
-        """By default one for each GPU, unless Luigi's workers are sharing those out."""
+        """Return how many processes train: by default one for each GPU, if Luigi has one worker."""
         import torch
 
         on_gpus = self.job.workspace.runtime("fp32").device.type == "cuda"
-        gpus, asked = torch.cuda.device_count() * on_gpus, self.job.settings.tuning.processes
+        gpus = torch.cuda.device_count() if on_gpus else 0
+        asked = self.job.settings.tuning.processes
         if asked and on_gpus and asked > gpus:
             raise Depth2ActionError(f"tuning.processes is {asked}, and there are {gpus} GPUs")
         count = asked or (gpus if worker_count() == 1 else 1)
         return max(min(count, self.schedule.batch_size), 1)
 
-    def _start(self) -> Start | None:
-        workspace, given = self.job.workspace, self.job.settings.tuning.start_from
-        find = partial(find_start, given or "", self.definition, self.job)
-        return workspace.once((find_start, self.definition), find) if given else None
+    def _start(self) -> StartWeights | None:
+        given = self.job.settings.tuning.start_from
+        if not given:
+            return None
+        find = partial(find_start, given, self.stream_settings, self.job)
+        return self.job.workspace.memoize((find_start, self.stream_settings), find)
 
 
 def _files(path: Path) -> list[Path]:

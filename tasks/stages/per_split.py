@@ -25,44 +25,44 @@ class SplitStage(Stage):
     version: ClassVar[int]
 
     @property
-    def reads(self) -> Step:
-        """The step whose artifacts it learns from."""
+    def step(self) -> Step:
+        """The step whose artifacts this stage works with."""
         raise NotImplementedError
 
     @property
     def prefix(self) -> str:
-        """What the file's name begins with."""
-        return self.reads.prefix
+        """The start of the output file's name."""
+        return self.step.prefix
 
     @property
     def options(self) -> dict[str, object]:
-        """The settings that the output depends on, beside those of `reads`."""
+        """The settings that the output depends on, besides those of `step`."""
         raise NotImplementedError
 
     def depends_on(self) -> object:
-        """The inputs that the output depends on."""
+        """Return the inputs that the output depends on, which go into its key."""
         raise NotImplementedError
 
     def parts(self) -> list[Self]:
         combinations = list(product(self.splits(), self.choices()))
         if self.is_part and combinations:
             return [self]
-        return [self.spawn(type(self), split=number, **flags) for number, flags in combinations]
+        return [self.make_task(type(self), split=number, **flags) for number, flags in combinations]
 
     def choices(self) -> list[dict[str, object]]:
         """Return the other flags of each of its parts within one split."""
         return [{}]
 
     def splits(self) -> list[int]:
-        """Those that this task covers."""
+        """Return the numbers of the splits that this task covers."""
         self.check()
         numbers = list(self.job.protocol.splits)
         if self.split not in (None, *numbers) and not self.is_root:
             return []  # Skipped videos have left fewer folds than there were when it was planned.
-        return narrow("--split", self.split, numbers)
+        return filter_by_flag("--split", self.split, numbers)
 
     def training_videos(self) -> list[Video]:
-        """Ordered by file, so that neither labels nor the order of a list change a fit."""
+        """Return the training videos sorted by file, so that no fit depends on listing order."""
         videos = self.job.usable(self.job.protocol.splits[self.split or 0].train)
         if len({video.label for video in videos}) < 2:
             raise Depth2ActionError(
@@ -75,42 +75,42 @@ class SplitStage(Stage):
         return self.job.usable(self.job.protocol.splits[self.split or 0].test)
 
     def split_videos(self) -> list[Video]:
-        """Both sides, ordered by file, with copies of one file once."""
+        """Return the training and test videos sorted by file, with copies of one file once."""
         by_file = {video.file: video for video in self.training_videos() + self.test_videos()}
         return [by_file[file] for file in sorted(by_file)]
 
-    def set_aside(self, share: float) -> list[Video]:
-        """Whole groups of the training videos, and none that a class can't do without."""
+    def validation_videos(self, share: float) -> list[Video]:
+        """Return about `share` of the training videos, in whole groups that no class needs."""
         if not share:
             return []
         videos = self.training_videos()
         labels, groups = [video.label for video in videos], linked_groups(videos)
         folds = assign_folds(labels, groups, round(1 / share), self.job.settings.seed)
-        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold)
+        left = Counter(label for label, fold in zip(labels, folds, strict=True) if fold != 0)
         needed = {group for label, group in zip(labels, groups, strict=True) if not left[label]}
         rows = zip(videos, groups, folds, strict=True)
-        return [video for video, group, fold in rows if not fold and group not in needed]
+        return [video for video, group, fold in rows if fold == 0 and group not in needed]
 
     @property
     def path(self) -> Path:
         def derive() -> Path:
-            key = derive_key(self.version, self.options, self.reads.recipe, self.depends_on())
+            key = derive_key(self.version, self.options, self.step.recipe, self.depends_on())
             return self.job.root / self.folder / f"{self.prefix}{key}.h5"
 
-        return self.job.workspace.once((self.task_id, self.job.skipped_files()), derive)
+        return self.job.workspace.memoize((self.task_id, self.job.skipped_files()), derive)
 
     def create(
-        self, path: Path | None = None, /, **facts: object
+        self, path: Path | None = None, /, **attributes: object
     ) -> AbstractContextManager[Writer]:
         path = path or self.path
         return create(
             path,
             stage=self.folder,
             location=f"{self.folder}/{path.name}",
-            settings={**self.reads.recipe, self.folder: self.options},
+            settings={**self.step.recipe, self.folder: self.options},
             dataset=self.job.cache.dataset,
             split=self.split,
-            **facts,
+            **attributes,
         )
 
     def check(self) -> None:
@@ -122,11 +122,12 @@ class SplitStage(Stage):
     def artifacts(self) -> list[Path]:
         return [self.path]
 
-    def ledgers(self) -> list[str]:
+    def timing_keys(self) -> list[str]:
         return [self.path.stem[-KEY_LENGTH:]]
 
 
-def narrow[T](flag: str, chosen: T | None, valid: list[T]) -> list[T]:
+def filter_by_flag[T](flag: str, chosen: T | None, valid: list[T]) -> list[T]:
+    """Return the value given for a flag, or all the `valid` ones if none was given."""
     if chosen is not None and chosen not in valid:
         raise Depth2ActionError(
             f"{flag} is {chosen}, and must be one of: {join_first(valid, max_count=20)}"

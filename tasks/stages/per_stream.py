@@ -7,16 +7,16 @@ import luigi
 
 from configs.settings import Stream
 from tasks.running import history
-from tasks.running.progress import say
-from tasks.stages.per_split import SplitStage, narrow
-from tasks.stages.stage import Needs, Stage
+from tasks.running.progress import log
+from tasks.stages.per_split import SplitStage, filter_by_flag
+from tasks.stages.stage import SlurmSection, Stage
 
 
 class StreamStage(SplitStage):
     stream = luigi.OptionalParameter(default=None, description="only this stream")
 
     unit = "fit"
-    needs: ClassVar[Needs] = "fit"
+    slurm_section: ClassVar[SlurmSection] = "fit"
 
     def fit(self) -> None:
         raise NotImplementedError
@@ -25,20 +25,23 @@ class StreamStage(SplitStage):
         return list(self.job.settings.streams)
 
     def choices(self) -> list[dict[str, object]]:
-        return [{"stream": name} for name in narrow("--stream", self.stream, self.streams())]
+        return [
+            {"stream": name} for name in filter_by_flag("--stream", self.stream, self.streams())
+        ]
 
     def sibling[S: Stage](self, stage: type[S]) -> S:
-        return self.spawn(stage, split=self.split, stream=self.stream)
+        """Return another stage's task for the same split and stream."""
+        return self.make_task(stage, split=self.split, stream=self.stream)
 
     @property
-    def definition(self) -> Stream:
+    def stream_settings(self) -> Stream:
         return self.job.settings.streams[str(self.stream)]
 
     def work(self, advance: Callable[[], None]) -> None:
         from threadpoolctl import threadpool_limits
 
         if self.path.exists():
-            say(f"{self.path} is damaged: rebuilding it")
-        with history.timed(self.job.root, self.ledgers()[0]), threadpool_limits(self.cores):
+            log(f"{self.path} is damaged: rebuilding it")
+        with history.timed(self.job.root, self.timing_keys()[0]), threadpool_limits(self.cores):
             self.fit()
         advance()

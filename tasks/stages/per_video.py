@@ -11,7 +11,7 @@ from configs.errors import Depth2ActionError
 from storage.cache.keys import derive_key
 from storage.weights import Weights
 from tasks.running import history
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.video import Video
 from tasks.stages.parameters import PartNumber
 from tasks.stages.stage import Artifact, Stage
@@ -20,9 +20,10 @@ from tasks.steps.workspace import Workspace
 
 
 class VideoStage(Stage):
-    """It runs the steps whose `stage` is its `folder`. What it requires follows from their inputs.
+    """Run the steps whose `stage` is this task's `folder`. Their inputs decide what it requires.
 
-    Its goal is the stage that `--needed-by` names, or else itself. It does only what that lacks.
+    Its goal is the stage that `--needed-by` names, or else itself. It makes only the artifacts
+    that the goal still needs.
     """
 
     shard = PartNumber(default=None, description="only this shard, from 0")
@@ -43,14 +44,16 @@ class VideoStage(Stage):
 
     @property
     def priority(self) -> int:  # type: ignore[override]
-        """Finish a stage before the next, so that bad videos show early and one bar runs."""
+        """Finish each stage before the next, so that bad videos show early and one bar runs."""
         stages = VideoStage.__subclasses__()
         return len(stages) - [stage.folder for stage in stages].index(self.folder)
 
     def parts(self) -> list[Self]:
         count = len(self.job.shards)
         if self.shard is None:
-            return [self.spawn(type(self), shard=n, needed_by=self.needed_by) for n in range(count)]
+            return [
+                self.make_task(type(self), shard=n, needed_by=self.needed_by) for n in range(count)
+            ]
         if not 0 <= self.shard < count:
             raise Depth2ActionError(f"--shard is {self.shard}, and must be from 0 to {count - 1}")
         return [self]
@@ -58,7 +61,7 @@ class VideoStage(Stage):
     def inputs(self) -> list[Stage]:
         stages = self.leading_to(earlier for step in self._used_steps() for earlier in step.inputs)
         goal = self._goal().__name__
-        return [self.spawn(stage, shard=self.shard, needed_by=goal) for stage in stages]
+        return [self.make_task(stage, shard=self.shard, needed_by=goal) for stage in stages]
 
     def arguments(self, **replaced: str) -> list[str]:
         return super().arguments(**{"needed_by": self.needed_by, **replaced})
@@ -67,7 +70,7 @@ class VideoStage(Stage):
         return sum(map(len, self._todo().values()))
 
     def check(self) -> None:
-        """Once videos have been read, don't put hours into a run that can't be scored."""
+        """Stop a training run early if too many videos have proved unusable."""
         is_for_training = not issubclass(self._goal(), VideoStage)
         if is_for_training and any(step.inputs for step in self._used_steps()):
             self.job.check_trainable()
@@ -77,8 +80,8 @@ class VideoStage(Stage):
         for step, videos in self._todo().items():
             for video in videos:
                 if cache.path(step, video).exists():
-                    say(f"{cache.path(step, video)} is damaged: rebuilding it")
-            with history.timed(self.job.root, self._ledger(step)):
+                    log(f"{cache.path(step, video)} is damaged: rebuilding it")
+            with history.timed(self.job.root, self._timing_key(step)):
                 for _ in cache.make(step, videos):
                     advance()
         if not self.job.usable(self.job.videos):
@@ -97,8 +100,8 @@ class VideoStage(Stage):
             found += [Artifact(job.cache.path(step, v), v.name, v.label, streams) for v in clips]
         return found
 
-    def ledgers(self) -> list[str]:
-        return [self._ledger(step) for step in self._used_steps()]
+    def timing_keys(self) -> list[str]:
+        return [self._timing_key(step) for step in self._used_steps()]
 
     def weights(self) -> list[Weights]:
         return [weights for step in self._todo() for weights in step.weights]
@@ -111,22 +114,22 @@ class VideoStage(Stage):
         return self.job.usable(self.job.shards[self.shard])
 
     def _goal(self) -> Any:
-        """Return the class of the stage for whose sake this one runs. It has `steps`."""
+        """Return the class of the goal stage, which has a `steps` method."""
         return Register.get_task_cls(self.needed_by or self.task_family)
 
     def _used_steps(self) -> list[Step]:
-        """Return this stage's steps that lie on the way to the goal."""
+        """Return this stage's steps that the goal depends on."""
         goals = self._goal().steps(self.job.workspace)
         used = {earlier: None for step in goals for earlier in step.lineage()}
         return [step for step in used if step.stage == self.folder]
 
     def _todo(self) -> dict[Step, list[Video]]:
         job, goal = self.job, self._goal()
-        work = job.look(
+        work = job.cached_read(
             (goal, self.shard),
             lambda: job.cache.outstanding(goal.steps(job.workspace), self._videos()),
         )
         return {step: videos for step, videos in work.items() if step.stage == self.folder}
 
-    def _ledger(self, step: Step) -> str:
+    def _timing_key(self, step: Step) -> str:
         return derive_key(self.job.name, step.recipe)

@@ -7,7 +7,7 @@ import luigi
 from configs.errors import Depth2ActionError
 from configs.settings import Variant
 from models.rows import Arrays
-from tasks.stages.per_split import narrow
+from tasks.stages.per_split import filter_by_flag
 from tasks.stages.prnn_stage import PrnnStage
 from tasks.stages.stage import Stage
 
@@ -23,7 +23,7 @@ class PretrainPrnn(PrnnStage):
 
     folder = "pretrained"
     section = "pretraining"
-    finish = 0  # its network is never scored
+    finishing_epochs = 0  # Its network is never scored.
 
     def objective(self, network: Prnn, example: Example) -> Objective:
         from models.prnn.objectives import Pretraining
@@ -48,7 +48,7 @@ class VariantStage(PrnnStage):
         return super().arguments(**own | replaced)
 
     def variants(self) -> list[str]:
-        """Those that pass through this stage. `no-refining` is `prnn`, stopped early."""
+        """Return the variants that use this stage. `no-refining` is `prnn`, stopped early."""
         return [v for v in self.job.settings.prnn.variants if v in ("prnn", "no-pretraining")]
 
     def choices(self) -> list[dict[str, object]]:
@@ -57,7 +57,7 @@ class VariantStage(PrnnStage):
             raise Depth2ActionError(f"--round is {self.round}, and prnn.rounds is {rounds}")
         if not self.variants():
             raise Depth2ActionError(f"None of prnn.variants passes through {self.title}")
-        variants = narrow("--variant", self.variant, list(dict.fromkeys(self.variants())))
+        variants = filter_by_flag("--variant", self.variant, list(dict.fromkeys(self.variants())))
         return [{"variant": variant, "round": self.round} for variant in variants]
 
 
@@ -80,14 +80,14 @@ class LearnPrnn(VariantStage):
             return super().variants()
         return ["prnn" if v == "no-refining" else v for v in self.job.settings.prnn.variants]
 
-    def before(self) -> PrnnStage | None:
+    def previous_stage(self) -> PrnnStage | None:
         if self.round > 1:
-            return self.spawn(
+            return self.make_task(
                 RefinePrnn, split=self.split, variant=self.variant, round=self.round - 1
             )
-        return self.spawn(PretrainPrnn, split=self.split) if self.variant == "prnn" else None
+        return self.make_task(PretrainPrnn, split=self.split) if self.variant == "prnn" else None
 
-    def inherit(self, weights: Arrays) -> Arrays:
+    def inherited_weights(self, weights: Arrays) -> Arrays:
         kept = "network.encoder." if self.round == 1 else ""
         return {name: array for name, array in weights.items() if name.startswith(kept)}
 
@@ -103,15 +103,15 @@ class RefinePrnn(VariantStage):
     folder = "refined"
     section = "refining"
 
-    def before(self) -> PrnnStage:
-        return self.spawn(LearnPrnn, split=self.split, variant=self.variant, round=self.round)
+    def previous_stage(self) -> PrnnStage:
+        return self.make_task(LearnPrnn, split=self.split, variant=self.variant, round=self.round)
 
     def objective(self, network: Prnn, example: Example) -> Objective:
         from models.prnn.objectives import Refining
 
         return Refining(network, example.positions.shape[1])
 
-    def begin(self, training: PrnnTrainer) -> None:
+    def initialize(self, training: PrnnTrainer) -> None:
         from models.prnn.training import start_from_skeletons
 
         if self.job.settings.prnn.refining.prior == "skeleton":
@@ -119,11 +119,11 @@ class RefinePrnn(VariantStage):
 
 
 def last_stage(task: Stage, variant: Variant, split: int) -> VariantStage:
-    """The part, of `task`'s job, whose network is that variant's."""
+    """Return the part that trains the variant's final network, in the same job as `task`."""
     if variant in ("prnn", "no-pretraining"):
-        return task.spawn(
+        return task.make_task(
             RefinePrnn, split=split, variant=variant, round=task.job.settings.prnn.rounds
         )
-    return task.spawn(
+    return task.make_task(
         LearnPrnn, split=split, variant="prnn" if variant == "no-refining" else variant
     )

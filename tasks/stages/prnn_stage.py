@@ -11,7 +11,7 @@ from models.rows import Arrays
 from storage.cache.artifacts import read_arrays, read_attributes, read_group
 from storage.cache.keys import content_digests, derive_key
 from tasks.running import history
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.splits import linked_groups
 from tasks.running.video import Video
 from tasks.stages.stage import Stage
@@ -31,50 +31,52 @@ if TYPE_CHECKING:
 class PrnnStage(TrainingStage):
     unit = "epoch"
     progress_attribute = "epochs"
-    needs = "network"
+    slurm_section = "network"
     version = 1
-    section: ClassVar[str]  # its own, under `prnn`
+    section: ClassVar[str]  # The name of its settings under `prnn`.
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
-        """What `--needed-by` asks of the stages before it."""
+        """Return what `--needed-by` asks of the stages before it."""
         return [depth_step(workspace)]
 
-    # What a stage defines.
+    # A stage defines these members.
 
     uses_joints = True
 
-    def before(self) -> PrnnStage | None:
-        """The stage whose weights it starts from."""
+    def previous_stage(self) -> PrnnStage | None:
+        """Return the stage whose weights it starts from, if any."""
         return None
 
     def objective(self, network: Prnn, example: Example) -> Objective:
         raise NotImplementedError
 
-    def begin(self, training: PrnnTrainer) -> None:
-        """Anything more that a fresh start needs."""
+    def initialize(self, training: PrnnTrainer) -> None:
+        """Do any extra setup for training that does not resume from a checkpoint."""
 
-    def inherit(self, weights: Arrays) -> Arrays:
-        """Those of the stage before that it keeps."""
+    def inherited_weights(self, weights: Arrays) -> Arrays:
+        """Return the previous stage's weights that this stage keeps."""
         return weights
 
     # Its inputs.
 
     @property
-    def reads(self) -> Step:
+    def step(self) -> Step:
         return depth_step(self.job.workspace)
 
     @property
     def length(self) -> int:
-        """The most epochs that it takes, with the finishing ones."""
-        return int(getattr(self.job.settings.prnn, self.section).epochs) + self.finish
+        """The maximum number of epochs, including the finishing ones."""
+        return int(getattr(self.job.settings.prnn, self.section).epochs) + self.finishing_epochs
 
     @property
-    def finish(self) -> int:
+    def finishing_epochs(self) -> int:
+        """The number of final epochs that also train on the held-out groups."""
         return self.job.settings.prnn.training.finish
 
-    def steps_before(self) -> int:
-        return before.steps_before() + 1 if (before := self.before()) else 0
+    def stages_before(self) -> int:
+        previous = self.previous_stage()
+        return previous.stages_before() + 1 if previous else 0
 
     @property
     def options(self) -> dict[str, object]:
@@ -83,7 +85,7 @@ class PrnnStage(TrainingStage):
         return settings.prnn.model_dump(mode="json", include=sections) | {"seed": settings.seed}
 
     def depends_on(self) -> object:
-        videos, before = self.training_videos(), self.before()
+        videos, previous = self.training_videos(), self.previous_stage()
         files = [[video.joints] for video in videos if self.uses_joints and video.joints]
         if self.uses_joints and not files:
             raise Depth2ActionError(
@@ -96,30 +98,31 @@ class PrnnStage(TrainingStage):
             clips,
             linked_groups(videos),
             content_digests(files, index),
-            before and before.path.name,
+            previous.path.name if previous else None,
         )
 
     def depth_stage(self) -> Stage:
-        """Under one name for all three stages, so that it is one task."""
-        return self.spawn(EstimateDepth, needed_by="PretrainPrnn")
+        """Return the depth task. All three stages give the same `needed_by`, so they share it."""
+        return self.make_task(EstimateDepth, needed_by="PretrainPrnn")
 
     def inputs(self) -> list[Stage]:
-        return [self.depth_stage(), *filter(None, [self.before()])]
+        previous = self.previous_stage()
+        return [self.depth_stage(), previous] if previous else [self.depth_stage()]
 
     def held_out(self) -> list[Video]:
-        return self.set_aside(self.job.settings.prnn.training.validation)
+        return self.validation_videos(self.job.settings.prnn.training.validation)
 
     # Its work.
 
     def work(self, advance: Callable[[], None]) -> None:
         classes, labels = np.unique([v.label for v in self.training_videos()], return_inverse=True)
-        ledger, left = self.ledgers()[0], self.remaining()
-        with history.timed(self.job.root, ledger):
+        timing_key, left = self.timing_keys()[0], self.remaining()
+        with history.timed(self.job.root, timing_key):
             examples, bad_skeletons = self._read_examples(labels.tolist())
             training = self._prepare(examples, len(classes))
         checkpoint = self.checkpoint
         while not training.is_done:
-            with history.timed(self.job.root, ledger):
+            with history.timed(self.job.root, timing_key):
                 while True:
                     self._run_epoch(training)
                     advance()
@@ -128,8 +131,12 @@ class PrnnStage(TrainingStage):
                         break
                 checkpoint.save(self.create, training.state, epochs=training.epoch)
         held_out = sorted({video.group or video.name for video in self.held_out()})
-        facts = {"epochs": training.epoch, "best_epoch": training.best_epoch, "held_out": held_out}
-        with self.create(self.path, units="weights", precision="fp32", **facts) as writer:
+        attributes = {
+            "epochs": training.epoch,
+            "best_epoch": training.best_epoch,
+            "held_out": held_out,
+        }
+        with self.create(self.path, units="weights", precision="fp32", **attributes) as writer:
             writer.annotate(bad_skeletons=bad_skeletons)
             writer.put({"classes": classes})
             writer.put(training.best, "weights/")
@@ -143,7 +150,7 @@ class PrnnStage(TrainingStage):
         return read_arrays(self.path, group="weights")
 
     def read_finished(self) -> Arrays:
-        """The weights that have seen the held-out groups too, if there are any."""
+        """Return the weights that were also trained on the held-out groups, if there are any."""
         return read_group(self.path, "finished")
 
     def _run_epoch(self, training: PrnnTrainer) -> None:
@@ -173,7 +180,7 @@ class PrnnStage(TrainingStage):
                 f"data.max_skipped allows:\n{with_reasons(bad.items())}"
             )
         for note in _notes(bad):
-            say(note)
+            log(note)
         return examples, bad
 
     def _prepare(self, examples: list[Example], classes: int) -> PrnnTrainer:
@@ -190,24 +197,25 @@ class PrnnStage(TrainingStage):
         torch.manual_seed(settings.seed)
         network = Prnn(settings.prnn, classes, settings.run.batch_size)
         objective = self.objective(network, examples[0])
-        if before := self.before():
-            own, inherited = objective.state_dict(), to_tensors(self.inherit(before.read_weights()))
+        if previous := self.previous_stage():
+            own = objective.state_dict()
+            inherited = to_tensors(self.inherited_weights(previous.read_weights()))
             objective.load_state_dict({name: inherited.get(name, own[name]) for name in own})
         training = PrnnTrainer(
             objective,
             [example for video, example in pairs if video not in held_out],
             [example for video, example in pairs if video in held_out],
             settings.prnn,
-            epochs=self.length - self.finish,
-            finish=self.finish,
-            finish_from=before.read_finished() if before else {},
-            seed=[settings.seed, self.steps_before()],
+            epochs=self.length - self.finishing_epochs,
+            finish=self.finishing_epochs,
+            finish_from=previous.read_finished() if previous else {},
+            seed=[settings.seed, self.stages_before()],
             device=runtime.device,
         )
         if state := self.checkpoint.read():
             training.restore(state)
         else:
-            self.begin(training)
+            self.initialize(training)
         return training
 
 

@@ -22,16 +22,16 @@ from tasks.cluster.workers import PortableTask, is_worker_process, worker_count
 from tasks.running import history
 from tasks.running.job import Flags, Job
 from tasks.running.preflight import preflight
-from tasks.running.progress import say
+from tasks.running.progress import log
 from tasks.running.repair import with_repair
 from tasks.stages.parameters import Force, Location, Overrides
 
-type Needs = Literal["light", "network", "fit", "tuning"]
+type SlurmSection = Literal["light", "network", "fit", "tuning"]
 SELECTORS = ("shard", "split", "stream", "variant")
 
 
 class Artifact(NamedTuple):
-    """A file, and what it is of. A field that does not apply is empty."""
+    """A file, with its clip, label, stream and split. A field that does not apply is empty."""
 
     path: Path
     clip: str = ""
@@ -42,7 +42,7 @@ class Artifact(NamedTuple):
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Report a fault of the machine by its cause, not by a traceback."""
+    """Report system and out-of-memory errors with a message instead of a traceback."""
     try:
         yield
     except OSError as error:
@@ -56,7 +56,7 @@ def plain_errors() -> Iterator[None]:
 
 
 class Stage(PortableTask):
-    """A whole stage or, once flags such as `--shard` or `--split` single one out, a part of it.
+    """A whole stage, or one part of it when flags such as `--shard` or `--split` are given.
 
     Parts do the work. A whole stage only requires its parts, or sends them to Slurm.
     """
@@ -68,17 +68,18 @@ class Stage(PortableTask):
     set = Overrides(default="", description='overrides, such as "stdn.window=8 seed=1"')
     force = Force()
 
-    folder: ClassVar[str]  # under the work folder
-    unit: ClassVar[str]  # what its progress counts
-    needs: ClassVar[Needs | None]  # its Slurm resources, if any
-    set_progress_percentage: Any  # Luigi sets these two while the task runs
+    folder: ClassVar[str]  # Its folder under the work folder.
+    unit: ClassVar[str]  # What its progress counts.
+    slurm_section: ClassVar[SlurmSection | None]  # The settings under `slurm` that it runs with.
+    set_progress_percentage: Any  # Luigi sets these two while the task runs.
     set_status_message: Any
 
     @classmethod
     def folders(cls) -> list[str]:
-        """Return the folder of this stage and of every kind of it, in their order of definition."""
+        """Return the folders of this stage and its subclasses, in their order of definition."""
         own = [cls.folder] if hasattr(cls, "folder") else []
-        return list(dict.fromkeys(own + [f for sub in cls.__subclasses__() for f in sub.folders()]))
+        others = [folder for subclass in cls.__subclasses__() for folder in subclass.folders()]
+        return list(dict.fromkeys(own + others))
 
     @cached_property
     def root(self) -> Stage:
@@ -93,8 +94,8 @@ class Stage(PortableTask):
     def job(self) -> Job:
         return Job(Flags(self.dataset, self.data_dir, self.work_dir, self.config, self.set))
 
-    def spawn[S: Stage](self, stage: type[S], **selectors: object) -> S:
-        """Another task of the same job."""
+    def make_task[S: Stage](self, stage: type[S], **selectors: object) -> S:
+        """Return another task of the same job."""
         task = stage(**self.job.flags._asdict(), **selectors)
         task.job, task.root = self.job, self.root
         return task
@@ -103,7 +104,7 @@ class Stage(PortableTask):
         """Send the job as it was read, so that editing its files does not change a running one."""
         return {name: value for name, value in vars(self).items() if name in ("job", "root")}
 
-    # What a stage defines. All but `parts` and `check` are asked of parts only.
+    # A stage defines these methods. All but `parts` and `check` are called only on parts.
 
     def parts(self) -> list[Self]:
         """Return the tasks that do its work. A fold that no longer exists has none."""
@@ -113,14 +114,14 @@ class Stage(PortableTask):
         raise NotImplementedError
 
     def remaining(self) -> int:
-        """How many units are still to do."""
+        """Return how many units are still to do."""
         raise NotImplementedError
 
     def work(self, advance: Callable[[], None]) -> None:
         raise NotImplementedError
 
     def artifacts(self) -> list[Path]:
-        """The files that it makes, there or not."""
+        """Return the paths of its output files, whether or not they exist."""
         raise NotImplementedError
 
     def describe_artifacts(self) -> list[Artifact]:
@@ -134,29 +135,29 @@ class Stage(PortableTask):
             path.unlink(missing_ok=True)
 
     def unfinished_files(self) -> list[Path]:
-        """Where it keeps work in progress."""
+        """Return the paths at which it keeps work in progress."""
         return []
 
-    def ledgers(self) -> list[str]:
-        """The names under which its time is recorded."""
+    def timing_keys(self) -> list[str]:
+        """Return the keys under which its time is recorded."""
         raise NotImplementedError
 
     def weights(self) -> list[Weights]:
-        """The weights that the remaining work will load."""
+        """Return the weights that the remaining work will load."""
         return []
 
     def expected_bytes(self) -> float:
-        """Roughly what the remaining work will store."""
+        """Estimate how much the remaining work will store."""
         return 0
 
     def gigaflops(self) -> float:
-        """Roughly what the remaining work takes, if that may be days."""
+        """Estimate the remaining computation. Only stages that may take days define this."""
         return 0
 
     def check(self) -> None:
         """Raise if what earlier stages found makes this one pointless."""
 
-    # What Luigi calls.
+    # Luigi calls these methods.
 
     def complete(self) -> bool:
         with plain_errors():
@@ -168,7 +169,8 @@ class Stage(PortableTask):
         with plain_errors():
             if self.is_root and not self.job.is_checked:
                 with self.job.snapshot():
-                    parts, uses_splits = self.walk(unfinished_only=True), not hasattr(self, "shard")
+                    parts = self.walk(unfinished_only=True)
+                    uses_splits = not hasattr(self, "shard")
                     preflight(self.job, parts, Stage.folders(), uses_splits=uses_splits)
                 self.job.is_checked = True
             if self.is_part:
@@ -176,13 +178,15 @@ class Stage(PortableTask):
             if not self.job.settings.slurm.enabled:
                 return list(self.parts())
             unfinished = [part for part in self.parts() if part.remaining()]
-            wholes = {self._widen(task): None for part in unfinished for task in part.inputs()}
-            return list(wholes)
+            whole_stages = {
+                self._whole_stage(task): None for part in unfinished for task in part.inputs()
+            }
+            return list(whole_stages)
 
     def run(self) -> None:
         with plain_errors():
             self.check()
-            if self.job.settings.slurm.enabled and self.needs:
+            if self.job.settings.slurm.enabled and self.slurm_section:
                 from tasks.cluster.slurm import run_on_slurm
 
                 run_on_slurm(self.parts())
@@ -220,18 +224,20 @@ class Stage(PortableTask):
         return job.root / history.FAILURES / f"{self.task_family}-{key}.json"
 
     def arguments(self, **replaced: str) -> list[str]:
-        """What follows `luigi` to run this task alone."""
+        """Return the arguments of the `luigi` command that runs this task alone."""
         values = {**self.job.flags._asdict(), **self.selectors, **replaced}
-        flags = [(f"--{name.replace('_', '-')}", str(value)) for name, value in values.items()]
-        words = [word for flag in flags if flag[1] for word in flag]
-        return ["--module", "pipeline", self.task_family, *words]
+        words = ["--module", "pipeline", self.task_family]
+        for name, value in values.items():
+            if str(value):
+                words += [f"--{name.replace('_', '-')}", str(value)]
+        return words
 
     @property
     def command(self) -> str:
         return shlex.join(["luigi", *self.arguments()])
 
     def walk(self, *, unfinished_only: bool) -> list[Stage]:
-        """This task's parts and all before them, inputs first."""
+        """Return this task's parts and all that they depend on, inputs first."""
         seen: dict[Stage, None] = {}
         found: list[Stage] = []
 
@@ -249,12 +255,12 @@ class Stage(PortableTask):
         visit(self)
         return found
 
-    def _widen[S: Stage](self, task: S) -> S:
-        """`task`, over all the shards, splits and streams that this task covers."""
+    def _whole_stage[S: Stage](self, task: S) -> S:
+        """Return `task`, extended to all the shards, splits and streams that this task covers."""
         wide = [name for name in task.selectors if name not in self.selectors]
         left_out = (*Flags._fields, *wide, "force")
         own = {name: value for name, value in task.param_kwargs.items() if name not in left_out}
-        return self.spawn(type(task), **own)
+        return self.make_task(type(task), **own)
 
     def _discard_all(self) -> None:
         for part in self.parts():
@@ -264,7 +270,7 @@ class Stage(PortableTask):
     def _work_and_repair(self) -> None:
         def work() -> None:
             if total := self.remaining():
-                self.work(self._reporter(total))
+                self.work(self._progress_callback(total))
 
         def rebuild() -> None:
             for task in self.walk(unfinished_only=True):
@@ -274,8 +280,8 @@ class Stage(PortableTask):
         with_repair(work, rebuild)
         self.failure_file.unlink(missing_ok=True)
 
-    def _reporter(self, total: int) -> Callable[[], None]:
-        """Counts finished units on the terminal and on `luigid`'s page."""
+    def _progress_callback(self, total: int) -> Callable[[], None]:
+        """Return a function that counts a finished unit on the terminal and on `luigid`'s page."""
         on_screen = self.job.progress.track(self.task_family, total, self.unit)
         done = 0
 
@@ -283,8 +289,8 @@ class Stage(PortableTask):
             nonlocal done
             done += 1
             on_screen()
-            is_news = 100 * done // total > 100 * (done - 1) // total
-            if is_news and getattr(self, "set_progress_percentage", None):
+            is_new_percent = 100 * done // total > 100 * (done - 1) // total
+            if is_new_percent and getattr(self, "set_progress_percentage", None):
                 self.set_progress_percentage(100 * done // total)
                 self.set_status_message(f"{done} of {total} {self.unit}s")
 
@@ -292,14 +298,14 @@ class Stage(PortableTask):
 
 
 def _record_failure(task: Stage, error: object) -> None:
-    is_reported = task.job.settings.slurm.enabled  # by the jobs, and by what watches them
-    if task.is_part and not is_reported:
+    uses_slurm = task.job.settings.slurm.enabled  # Then the jobs and `run_on_slurm` record it.
+    if task.is_part and not uses_slurm:
         history.record_failure(task.failure_file, error)
 
 
 def _report_dead_worker(task: Stage, error: object) -> None:
-    """Luigi says so only at a log level that is off by default."""
-    say(f"ERROR: {task.title} stopped, perhaps for lack of memory: {error}")
+    """Report that a worker died, which Luigi logs only at a level that is off by default."""
+    log(f"ERROR: {task.title} stopped, perhaps for lack of memory: {error}")
     _record_failure(task, error)
 
 

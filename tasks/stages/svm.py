@@ -1,4 +1,4 @@
-"""Training videos' descriptors to a stream's classifiers."""
+"""Train a stream's classifiers on the training videos' descriptors."""
 
 from functools import partial
 
@@ -16,8 +16,8 @@ from tasks.stages.after_features import FeatureStage
 from tasks.stages.encode import EncodeVideos
 from tasks.stages.stage import Stage
 
-_WORTH_HELPERS = 500  # training videos
-_BYTES_PER_PAIR = 55  # of training videos: the Gram matrices, the factor, and LIBLINEAR's copy
+_MAX_SERIAL_VIDEOS = 500  # With more training videos, helper processes pay off.
+_BYTES_PER_PAIR = 55  # For each pair of videos: the Gram matrices, the factor and LIBLINEAR's copy.
 
 
 class TrainSvm(FeatureStage):
@@ -59,14 +59,14 @@ class TrainSvm(FeatureStage):
             writer.put(held_out, "out_of_fold/")
 
     def read(self) -> tuple[Classifier, dict[Rule, dict[int, np.ndarray]]]:
-        """The classifier, and by rule the out-of-fold probabilities of some training videos."""
+        """Return the classifier, and each rule's out-of-fold probabilities by training index."""
         scored = np.flatnonzero(self.trainer().scored).tolist()
         stored = read_arrays(self.path, group="out_of_fold")
         held_out = {r: dict(zip(scored, stored[r], strict=True)) for r in RULES if r in stored}
         return Classifier(read_arrays(self.path, group="classifier")), held_out
 
     def trainer(self) -> SvmTrainer:
-        """A network flatters the videos that it was tuned on, so only the others calibrate."""
+        """Return the trainer. It calibrates on videos held out of fine-tuning, if there are any."""
         videos, settings = self.training_videos(), self.job.settings
         labels = np.unique([video.label for video in videos], return_inverse=True)[1]
         folds = assign_folds(
@@ -74,7 +74,7 @@ class TrainSvm(FeatureStage):
         )
         held_out = set(self.tuning.held_out() if self.tuning else ())
         unseen = np.array([not held_out or video in held_out for video in videos])
-        cores = self.cores if len(videos) > _WORTH_HELPERS else 1
+        cores = self.cores if len(videos) > _MAX_SERIAL_VIDEOS else 1
         return SvmTrainer(
             labels, np.array(folds), settings.svm, unseen, partial(on_cores, cores=cores)
         )

@@ -129,7 +129,7 @@ class TrainDepth(PortableTask):
         options, seed = self.settings.depth_training, self.settings.seed
         runtime = Workspace(Path(self.work_dir), self.settings).runtime("fp32")
         entry = HEADS[self.kind]
-        backbone = runtime.adopt(entry.head().load_backbone(entry.backbone.fetch()), cast=False)
+        backbone = runtime.prepare(entry.head().load_backbone(entry.backbone.fetch()), cast=False)
         torch.manual_seed(seed)
         head = entry.head().untrained(options)
         pairs = [read_pair(files) for files in self.pair_files("train")]

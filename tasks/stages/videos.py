@@ -15,7 +15,7 @@ class ExtractFrames(VideoStage):
     """Decode each video, capped at `frames.size` and `frames.fps`. A sensor's clips need none."""
 
     folder = FramesStep.stage
-    needs = "light"
+    slurm_section = "light"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -26,7 +26,7 @@ class ComputeFlow(VideoStage):
     """Compute the optical flow between consecutive frames, by Farneback's method."""
 
     folder = FlowStep.stage
-    needs = "light"
+    slurm_section = "light"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -39,7 +39,7 @@ class EstimateDepth(VideoStage):
     folder = DepthStep.stage
 
     @property
-    def needs(self) -> str:  # type: ignore[override]
+    def slurm_section(self) -> str:  # type: ignore[override]
         return "light" if self.job.settings.from_sensor else "network"
 
     @classmethod
@@ -48,10 +48,10 @@ class EstimateDepth(VideoStage):
 
 
 class NormalizeDepth(VideoStage):
-    """Steady the depth from frame to frame, by `stdn.method`."""
+    """Make the depth consistent from frame to frame, by `stdn.method`."""
 
     folder = NormalizeStep.stage
-    needs = "light"
+    slurm_section = "light"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -62,7 +62,7 @@ class ComputeMotionMaps(VideoStage):
     """Compute the MDMMs, and the differences between consecutive depth maps."""
 
     folder = MotionStep.stage
-    needs = "light"
+    slurm_section = "light"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -73,7 +73,7 @@ class ExtractFeatures(VideoStage):
     """Run each frozen stream's network on `features.frames` of its maps, or track them."""
 
     folder = FeaturesStep.stage
-    needs = "network"
+    slurm_section = "network"
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:

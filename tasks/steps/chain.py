@@ -17,7 +17,7 @@ _MAX_BYTES_IN_MEMORY = 2**28  # For each dataset, unless the footage is in memor
 
 
 class Chain(ExitStack):
-    """It computes a step's output when that is first asked for, and keeps it until it is closed."""
+    """Compute each step's output when it is first asked for, and keep it until closed."""
 
     def __init__(self, footage: Footage) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Chain(ExitStack):
         return self._outputs[step]
 
     def features(self, step: StreamStep, windows: Windows) -> list[Arrays]:
-        """The latest are remembered, so the models of several splits share a network's pass."""
+        """Return each window's features. The last result is kept, for other splits' models."""
         if step not in self._features or self._features[step][0] != windows:
             maps = self.output(step.inputs[0])
             self._features[step] = windows, list(step.features(maps, windows))
@@ -52,7 +52,9 @@ class _MemorySlot:
     step: Step
 
     def inputs(self) -> Sequence[Any]:
-        return [self.chain.output(step) for step in self.step.inputs] or [self.chain.footage]
+        if not self.step.inputs:
+            return [self.chain.footage]
+        return [self.chain.output(step) for step in self.step.inputs]
 
     def store(self, attributes: Mapping[str, object], chunks: Iterable[Arrays]) -> None:
         self.chain.keep(self.step, attributes, chunks)

@@ -1,4 +1,4 @@
-"""Frames to depth."""
+"""Estimate depth from frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +44,7 @@ class DepthStep(Step):
         def load() -> Estimator:
             return self.entry.load(*(weights.fetch() for weights in self.weights))
 
-        return self.workspace.once((self, "estimator"), load)
+        return self.workspace.memoize((self, "estimator"), load)
 
     @property
     def batcher(self) -> Batcher:
@@ -53,14 +53,14 @@ class DepthStep(Step):
         def make() -> Batcher:
             estimator, map_size = self.estimator, self.settings.depth.map_size
             runtime = self.workspace.runtime(self.settings.depth.precision)
-            runtime.adopt(estimator.network, cast=False)
+            runtime.prepare(estimator.network, cast=False)
             return Batcher(
                 lambda frames: (estimator.estimate(frames, size=self.size, map_size=map_size),),
                 runtime,
                 self.workspace.batch_size(runtime, on_cpu=2),
             )
 
-        return self.workspace.once((self, "batcher"), make)
+        return self.workspace.memoize((self, "batcher"), make)
 
     def estimate[Tag](
         self, frames: Iterable[tuple[Tag, np.ndarray]]

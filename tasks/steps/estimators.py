@@ -1,4 +1,4 @@
-"""The depth estimators on offer: their weights, and how to load them."""
+"""The available depth estimators, their weights, and how to load them."""
 
 import json
 import re
@@ -66,7 +66,7 @@ def shipped_head(kind: str) -> Path:
 
 
 def head_kind(model: str) -> str:
-    """Which of `HEADS` a name or a head's file stands for. A transformers model: `builtin`."""
+    """Return the key in `HEADS` for a name or a head's file. Other models give `builtin`."""
     if model in HEADS:
         return model
     if (path := Path(model).expanduser()).is_file():

@@ -1,4 +1,4 @@
-"""A stream's maps to its backbone's features."""
+"""Extract a backbone's features from a stream's maps."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -53,14 +53,14 @@ class FeaturesStep(StreamStep):
 
     @property
     def batcher(self) -> Batcher:
-        """Streams with the same network share it."""
+        """The batcher, which streams with the same network share."""
         from models.backbones.extractor import activations
 
         def make() -> Batcher:
-            network = self.runtime.adopt(self.load(), cast=self.backbone.casts_all_weights)
+            network = self.runtime.prepare(self.load(), cast=self.backbone.casts_all_weights)
             return self.batched(partial(activations, network))
 
-        return self.workspace.once((self.backbone, self.source.channels), make)
+        return self.workspace.memoize((self.backbone, self.source.channels), make)
 
     def load(self) -> nn.Module:
         """Return the pretrained network."""

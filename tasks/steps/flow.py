@@ -1,4 +1,4 @@
-"""Frames to optical flow."""
+"""Compute optical flow from frames."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -37,7 +37,7 @@ class FlowStep(LightStep):
         return {"units": "pixels of the frame", "precision": "fp32", "frame_height": height}
 
     def compute(self, frames: Output) -> Iterator[Arrays]:
-        """A lone frame is paired with itself."""
+        """Yield the flow of each pair of frames. A clip's only frame is paired with itself."""
         from models.images import fit_short_side, resize
         from models.maps.flow import farneback, grey
         from models.maps.jpeg import JpegFrames

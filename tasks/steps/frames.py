@@ -1,4 +1,4 @@
-"""Footage to frames."""
+"""Decode footage into JPEG frames."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ class FramesStep(ReadingStep):
         yield from encode_frames(footage.color_frames(options), options.quality)
 
     @property
-    def reader(self) -> tuple[object, ...]:
+    def reader_key(self) -> tuple[object, ...]:
         return (self.version,)
 
     def header(self, path: str) -> Header:

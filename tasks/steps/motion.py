@@ -1,4 +1,4 @@
-"""Normalised depth to motion maps."""
+"""Compute motion maps from normalised depth."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ class MotionStep(LightStep):
         return inherited_attributes(normalized)
 
     def compute(self, normalized: Output) -> Iterator[Arrays]:
-        """A short run at the end makes no MDMM, unless it is the only run."""
+        """Yield differences and MDMMs. A short last segment has no MDMM unless it is the first."""
         length = self.settings.motion.length
         for index, depth in enumerate(chunks(normalized["depth"], length, overlap=1)):
             yield {"difference": to_half(differences(depth))}

@@ -1,4 +1,4 @@
-"""Depth to normalised depth."""
+"""Normalise depth maps."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -50,8 +50,9 @@ class NormalizeStep(LightStep):
 
     def compute(self, depth: Output, flow: Output | None = None) -> Iterator[Arrays]:
         maps = depth["depth"]
-        for run in self._averaged(maps, flow) if self.method in _AVERAGES else self._scaled(maps):
-            yield {"depth": to_half(run)}
+        normalized = self._averaged(maps, flow) if self.method in _AVERAGES else self._scaled(maps)
+        for chunk in normalized:
+            yield {"depth": to_half(chunk)}
 
     def _scaled(self, maps: Rows) -> Iterator[np.ndarray]:
         from models.maps.smoothing import stretch_each
@@ -66,7 +67,7 @@ class NormalizeStep(LightStep):
                 yield stdn(depth, **options, blended=self.method == "blended")
 
     def _averaged(self, maps: Rows, flow: Output | None) -> Iterator[np.ndarray]:
-        """Each run of frames is read with the neighbours that its averages need."""
+        """Yield chunks averaged over time, reading each with the neighbouring frames it needs."""
         from models.maps.smoothing import average_along_flow, average_in_time
 
         radius = self.settings.stdn.radius

@@ -1,4 +1,4 @@
-"""A sensor's footage to depth."""
+"""Read depth from a sensor's footage."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ class SensorStep(ReadingStep):
             yield {"depth": to_half(depth[None])}
 
     @property
-    def reader(self) -> tuple[object, ...]:
+    def reader_key(self) -> tuple[object, ...]:
         return SENSOR, self.version
 
     def header(self, path: str) -> Header:

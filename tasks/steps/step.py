@@ -32,7 +32,7 @@ class Slot(Protocol):
 
 
 class Step(ABC):
-    """Its `recipe` names all that decides its output, and so gives the cache its key.
+    """A computation whose `recipe` lists all that decides its output, and gives its cache key.
 
     Raise `version` whenever a change to the code changes the output. Any rounding belongs here,
     since storage must give back exactly what prediction would compute.
@@ -42,7 +42,7 @@ class Step(ABC):
     version: ClassVar[int]
     inputs: Sequence[Step] = ()
     weights: Sequence[Weights] = ()
-    prefix = ""  # What its key begins with, to tell people what it is.
+    prefix = ""  # A readable start for its key.
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -51,7 +51,7 @@ class Step(ABC):
     @classmethod
     def of(cls, workspace: Workspace, *arguments: Hashable) -> Self:
         """Return the workspace's one instance with these arguments."""
-        return workspace.once((cls, *arguments), lambda: cls(workspace, *arguments))
+        return workspace.memoize((cls, *arguments), lambda: cls(workspace, *arguments))
 
     @property
     @abstractmethod
@@ -68,7 +68,7 @@ class Step(ABC):
 
     @cached_property
     def recipe(self) -> dict[str, object]:
-        """What this step and those before it do, by stage."""
+        """The versions, weights and options of this step and those before it, by stage."""
         weights = [weights.identity for weights in self.weights]
         own = {"version": self.version, "weights": weights, **self.options}
         earlier = {stage: each for step in self.inputs for stage, each in step.recipe.items()}
@@ -107,12 +107,12 @@ class ReadingStep(LightStep):
 
     @property
     @abstractmethod
-    def reader(self) -> tuple[object, ...]:
-        """What names the way that it reads. Another reader tries the skipped videos again."""
+    def reader_key(self) -> tuple[object, ...]:
+        """The values that identify the reader. If they change, skipped videos are tried again."""
 
     @abstractmethod
     def header(self, path: str) -> Header:
-        """Raise BadVideoError if the file is plainly unusable."""
+        """Return the file's header. Raise BadVideoError if it is plainly unusable."""
 
     @abstractmethod
     def seconds(self, output: Output, footage: Footage) -> np.ndarray:

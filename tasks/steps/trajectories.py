@@ -1,4 +1,4 @@
-"""A clip's frames, or its depth, to improved dense trajectories."""
+"""Compute improved dense trajectories from a clip's frames or depth."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""A fine-tuned network at work: as a feature extractor, and as a classifier by itself."""
+"""Run a fine-tuned network, as a feature extractor or as a classifier."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
@@ -46,7 +46,7 @@ class TunedStep(FeaturesStep):
         weights = self.tuned_weights()
         network = ClassifierNetwork(self.load(), len(weights["last.bias"]))
         network.load_tuned_weights(weights)
-        self.runtime.adopt(network, cast=True)
+        self.runtime.prepare(network, cast=True)
         return network
 
     @cached_property

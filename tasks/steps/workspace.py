@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from configs.settings import Precision, Settings
 from storage.weights import HubWeights, Weights, local_weights
 from tasks.cluster.hardware import Share, keep_freed_memory
-from tasks.running.progress import say
+from tasks.running.progress import log
 
 if TYPE_CHECKING:
     from models.runtime import Runtime
@@ -27,7 +27,7 @@ class Workspace:
         """Another process claims its own share, and loads its own networks."""
         return type(self), (self.root, self.settings)
 
-    def once[T](self, key: Hashable, make: Callable[[], T]) -> T:
+    def memoize[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returned the first time, such as a step or a loaded network."""
         if key not in self._kept:
             self._kept[key] = make()
@@ -47,7 +47,7 @@ class Workspace:
         keep_freed_memory()
         device = self.settings.run.device
         if device == "auto" and (problem := gpu_problem()):
-            self.once(gpu_problem, lambda: say(f"Using the CPU. {problem}"))
+            self.memoize(gpu_problem, lambda: log(f"Using the CPU. {problem}"))
         return choose_runtime(device, precision, cores=self.share.cores, slot=self.share.slot)
 
     def batch_size(self, runtime: Runtime, *, on_cpu: int, frames: int = 1) -> int:

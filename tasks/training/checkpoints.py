@@ -1,4 +1,4 @@
-"""Training in progress, which a later run carries on from."""
+"""Save training in progress, so that a later run can resume it."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -13,11 +13,11 @@ from storage.cache.artifacts import Writer, read_arrays, read_attributes
 type State = dict[str, dict[str, np.ndarray]]
 
 SUFFIX = ".checkpoint"
-_TRAINING_PER_SAVING = 20  # so a large network is saved less often than a small one
+_TRAINING_PER_SAVING = 20  # Training runs this many times as long as a save, between saves.
 
 
 class Checkpoint:
-    """It lies beside the artifact that the training will become."""
+    """A file of training state, stored beside the artifact that the training will write."""
 
     def __init__(self, artifact: Path) -> None:
         self.path = artifact.with_suffix(SUFFIX)
@@ -28,15 +28,17 @@ class Checkpoint:
         return time.monotonic() > self._due
 
     def count(self, unit: str) -> int:
-        """The attribute `unit`, which says how far it got, or 0."""
+        """Return the progress that the attribute `unit` records, or 0 if it can't be read."""
         with suppress(DamagedArtifactError):
             return int(read_attributes(self.path)[unit]) if self.path.exists() else 0
         return 0
 
     def read(self) -> State:
-        """Empty if there is none."""
+        """Return the saved state, which is empty if there is no checkpoint."""
+        if not self.path.exists():
+            return {}
         state: State = {}
-        for name, array in read_arrays(self.path).items() if self.path.exists() else ():
+        for name, array in read_arrays(self.path).items():
             group, _, key = name.partition("/")
             state.setdefault(group, {})[key] = array
         return state

@@ -1,4 +1,4 @@
-"""Depth artifacts and skeleton files to PRNN's inputs."""
+"""Build PRNN's training examples from depth artifacts and skeleton files."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from tasks.steps.depth import depth_step
 def read_examples(
     job: Job, videos: Sequence[Video], labels: Sequence[int], *, with_joints: bool
 ) -> tuple[list[Example], dict[str, str]]:
-    """Return an example for each video, and by a video's name why its skeleton is unusable.
+    """Return an example for each video, and the problem with each bad skeleton by video name.
 
     A video with no usable skeleton gets one in which no joint is known.
     """

@@ -12,28 +12,28 @@ from storage.cache.artifacts import read_arrays, read_attributes
 from storage.weights import local_weights
 from tasks.running.job import Job
 
-_ALIKE = {"source", "network", "tuned"}
+_MATCHED_FIELDS = {"source", "network", "tuned"}
 
 
 @dataclass(frozen=True)
-class Start:
+class StartWeights:
     path: Path
     group: str
     identity: str
 
     def read(self) -> Arrays:
-        """All but the class layer."""
+        """Return all the weights except those of the classification layer."""
         try:
             weights = read_arrays(self.path, group=self.group)
-        except DamagedArtifactError:  # which would have it deleted, as if we could make it again
+        except DamagedArtifactError:  # Repair would delete the file, and we can't make it again.
             raise Depth2ActionError(f"tuning.start_from: {self.path} is damaged") from None
         return {name: array for name, array in weights.items() if not name.startswith("last.")}
 
 
-def find_start(given: str, stream: Stream, job: Job) -> Start:
-    """In a model.h5 or its folder, the first split's network for the same source and network.
+def find_start(given: str, stream: Stream, job: Job) -> StartWeights:
+    """Find the first split's network for this stream in a model.h5 or its folder.
 
-    Of several, it takes the one with the same normalisation.
+    The source and network must match. Among several, the same normalisation is preferred.
     """
     path = Path(given).expanduser()
     path = path / "model.h5" if path.is_dir() else path
@@ -43,21 +43,22 @@ def find_start(given: str, stream: Stream, job: Job) -> Start:
         streams = validate(json.loads(attributes["settings"])).streams
     except DamagedArtifactError, KeyError:
         raise Depth2ActionError(f"tuning.start_from: {path} is not a run's model.h5") from None
-    alike = [
-        n
-        for n, each in streams.items()
-        if each.model_dump(include=_ALIKE) == stream.model_dump(include=_ALIKE)
+    wanted = stream.model_dump(include=_MATCHED_FIELDS)
+    matching = [
+        n for n, each in streams.items() if each.model_dump(include=_MATCHED_FIELDS) == wanted
     ]
-    if not alike:
+    if not matching:
         raise Depth2ActionError(
             f"tuning.start_from: {path} has no fine-tuned {stream.network} on {stream.source}"
         )
     trained = set(read_arrays(path, "trained", group=split)["trained"].tolist())
-    tested = (video for sides in job.protocol.splits.values() for video in sides.test)
+    tested = (video for split_videos in job.protocol.splits.values() for video in split_videos.test)
     if seen := sorted({video.name for video in tested if video.digest in trained}):
         raise Depth2ActionError(
             f"tuning.start_from: the networks in {path} were trained on test videos of this run: "
             f"{join_first(seen)}. Start from another dataset."
         )
-    name = max(alike, key=lambda name: streams[name].stdn == stream.stdn)
-    return Start(path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity)
+    name = max(matching, key=lambda name: streams[name].stdn == stream.stdn)
+    return StartWeights(
+        path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity
+    )

@@ -18,15 +18,15 @@ from tasks.steps.features import FeaturesStep
 type Batch = tuple[np.ndarray, np.ndarray]  # The inputs, and their labels.
 
 
-class Labelled(NamedTuple):
+class LabelledVideo(NamedTuple):
     maps: Path  # The artifact that holds a video's maps.
     label: int
 
 
 class Examples:
-    """An example depends on its number alone, and not on the process or the batch that has it."""
+    """Training examples. Each depends only on its number, not on its process or batch."""
 
-    def __init__(self, step: FeaturesStep, videos: Sequence[Labelled], cores: int) -> None:
+    def __init__(self, step: FeaturesStep, videos: Sequence[LabelledVideo], cores: int) -> None:
         self.step, self.videos = step, videos
         # Each video's values for `Source.images` to take its range from, padded with zeros.
         self._references = np.zeros((len(videos), REFERENCE_VALUES), np.float16)
@@ -37,11 +37,11 @@ class Examples:
             self.input_count += max(count // step.backbone.frames, 1)
 
     def batches(self, numbers: Sequence[range], cores: int) -> Generator[Batch]:
-        """Yield random crops of random moments, which `cores` processes make ahead."""
+        """Yield batches of random crops at random times, prefetched by `cores` processes."""
         return on_cores(self.batch, numbers, cores)
 
-    def middles(self, size: int) -> Iterator[Batch]:
-        """Yield the centre of the middle of each video, in batches of `size`."""
+    def center_crops(self, size: int) -> Iterator[Batch]:
+        """Yield a centre crop from the middle of each video, in batches of `size`."""
         for videos in batched(self.videos, size, strict=False):
             samples = (self.step.sample(Reader(video.maps), max_count=1) for video in videos)
             crops = [TEN_CROPS[0].cut(each.inputs[0], self.step.backbone.size) for each in samples]
@@ -52,15 +52,15 @@ class Examples:
         return to_half(np.stack(inputs)), np.array(labels)
 
     def _example(self, number: int) -> tuple[np.ndarray, int]:
-        """Each pass over the videos takes every one once."""
+        """Return an input and its label. Each epoch takes every video once."""
         source, backbone, seed = self.step.source, self.step.backbone, self.step.settings.seed
-        passes, place = divmod(number, len(self.videos))
-        index = int(np.random.default_rng([seed, 0, passes]).permutation(len(self.videos))[place])
+        epoch, place = divmod(number, len(self.videos))
+        index = int(np.random.default_rng([seed, 0, epoch]).permutation(len(self.videos))[place])
         video, rng = self.videos[index], np.random.default_rng([seed, 1, number])
         whole = source.draw(source.maps(Reader(video.maps)), backbone, self._references[index], rng)
         return random_crop(rng).cut(whole, backbone.size, source.rightward), video.label
 
 
-def _measure(source: Source, video: Labelled) -> tuple[int, np.ndarray]:
+def _measure(source: Source, video: LabelledVideo) -> tuple[int, np.ndarray]:
     maps = source.maps(Reader(video.maps))
     return len(maps), source.reference(maps)

@@ -1,4 +1,4 @@
-"""One network's fine-tuning, from its checkpoint or its start to its last step."""
+"""The training loop of one network's fine-tuning, which can resume from a checkpoint."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -19,24 +19,24 @@ from tasks.cluster.hardware import Share
 from tasks.steps.features import FeaturesStep
 from tasks.steps.workspace import Workspace
 from tasks.training.checkpoints import Checkpoint, State
-from tasks.training.tuning_examples import Examples, Labelled
+from tasks.training.tuning_examples import Examples, LabelledVideo
 
-_POINTS = 20  # on a curve
+_CURVE_POINTS = 20
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that a process needs in order to take part."""
+    """Everything that one training process needs."""
 
     root: Path
     settings: Settings
     stream: Stream
     schedule: Schedule
-    training: list[Labelled]
-    held_out: list[Labelled]
-    start: Mapping[str, np.ndarray] | None  # weights from another dataset, if any
+    training: list[LabelledVideo]
+    held_out: list[LabelledVideo]
+    start: Mapping[str, np.ndarray] | None  # Weights from another dataset, if any.
     checkpoint: Checkpoint
-    share: Share  # of rank 0. The others have as many cores, and the next slots.
+    share: Share  # This is rank 0's. The other ranks have as many cores, and the next slots.
     processes: int
 
 
@@ -50,7 +50,9 @@ class TuningRun:
         self.held_out = Examples(step, plan.held_out, cores)
         self.schedule = plan.schedule if plan.start is None else _transfer(plan, self.examples)
         self.runtime: Runtime = workspace.runtime(plan.settings.tuning.precision)
-        self.part = workspace.batch_size(self.runtime, on_cpu=16, frames=step.backbone.frames)
+        self.micro_batch_size = workspace.batch_size(
+            self.runtime, on_cpu=16, frames=step.backbone.frames
+        )
 
         torch.set_num_threads(cores)
         torch.manual_seed(plan.settings.seed)
@@ -59,12 +61,12 @@ class TuningRun:
         network.load_tuned_weights(plan.start or {})
         self.trainer = Trainer(network, self.schedule, self.runtime, plan.settings.seed)
         self.curves: dict[str, list[float]] = {}
-        self.figures: list[tuple[float, float]] = []  # of each step since the last point
+        self.metrics: list[tuple[float, float]] = []  # Each step's, since the last point.
         self.done = 0
         if state := plan.checkpoint.read():
             self.trainer.restore(state)
             self.curves = {name: row.tolist() for name, row in state.get("curves", {}).items()}
-            self.figures = state["progress"]["figures"].tolist()
+            self.metrics = state["progress"]["figures"].tolist()
             self.done = int(state["progress"]["done"])
 
     @property
@@ -75,40 +77,40 @@ class TuningRun:
     def finish(self, after_step: Callable[[], None]) -> None:
         size, steps = self.schedule.batch_size, self.schedule.steps
         own = self.trainer.own_rows
-        offsets = np.array_split(own, math.ceil(len(own) / self.part))
+        offsets = np.array_split(own, math.ceil(len(own) / self.micro_batch_size))
         parts = [
             range(step * size + part[0], step * size + part[-1] + 1)
             for step in range(self.done, steps)
             for part in offsets
         ]
-        # On a CPU the network wants every core, and an example costs a hundredth of its pass.
+        # On a CPU the network needs every core, and reading costs about 1% as much as training.
         readers = self.plan.share.cores if self.runtime.device.type == "cuda" else 1
         with closing(self.examples.batches(parts, readers)) as batches:
             while self.done < steps:
                 batch = islice(batches, len(offsets))
                 try:
-                    self.figures.append(self.trainer.step(self.done, batch, len(offsets)))
+                    self.metrics.append(self.trainer.step(self.done, batch, len(offsets)))
                 except torch.OutOfMemoryError:
                     raise MemoryError(
-                        f"{self.part} examples at once. Lower run.batch_size"
+                        f"{self.micro_batch_size} examples at once. Lower run.batch_size"
                     ) from None
                 self.done += 1
-                if self.done * _POINTS % steps < _POINTS and not self.trainer.rank:
+                if self.done * _CURVE_POINTS % steps < _CURVE_POINTS and not self.trainer.rank:
                     self._add_point()
                 after_step()
 
     def state(self) -> State:
         return self.trainer.state() | {
             "curves": {name: np.array(values) for name, values in self.curves.items()},
-            "progress": {"done": np.array(self.done), "figures": np.array(self.figures)},
+            "progress": {"done": np.array(self.done), "figures": np.array(self.metrics)},
         }
 
     def _add_point(self) -> None:
-        loss, accuracy = np.mean(self.figures, axis=0)
-        point, self.figures = {"step": self.done, "loss": loss, "accuracy": accuracy}, []
+        loss, accuracy = np.mean(self.metrics, axis=0)
+        point, self.metrics = {"step": self.done, "loss": loss, "accuracy": accuracy}, []
         if self.held_out.videos:
-            figures = self.trainer.validate(self.held_out.middles(self.part))
-            point |= dict(zip(("validation_loss", "validation_accuracy"), figures, strict=True))
+            metrics = self.trainer.validate(self.held_out.center_crops(self.micro_batch_size))
+            point |= dict(zip(("validation_loss", "validation_accuracy"), metrics, strict=True))
         for name, value in point.items():
             self.curves.setdefault(name, []).append(value)
 

@@ -65,6 +65,6 @@ def test_an_fp32_convolution_is_exact_to_fp32():
     runtime, layer = choose_runtime("cuda", "fp32", cores=1), torch.nn.Conv2d(64, 64, 3)
     maps = torch.randn(16, 64, 56, 56)
     expected = layer.double()(maps.double())
-    runtime.adopt(layer, cast=True)
+    runtime.prepare(layer, cast=True)
     for index, (found,) in Batcher(lambda x: (layer(x),), runtime, 16).map(enumerate(maps.numpy())):
         assert (torch.from_numpy(found) - expected[index]).abs().max() < 5e-5  # TF32 gives 1e-3.

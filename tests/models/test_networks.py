@@ -39,7 +39,7 @@ def plain_vgg(images):
 
 
 def vgg_batcher(runtime, batch_size):
-    network = runtime.adopt(load_vgg16(fetch(VGG16)), cast=True)
+    network = runtime.prepare(load_vgg16(fetch(VGG16)), cast=True)
     return Batcher(lambda batch: activations(network, batch), runtime, batch_size)
 
 
@@ -96,7 +96,7 @@ def test_resnet_equals_the_plain_network_with_its_batch_norms():
         if stride == 2:
             maps = layer(maps, f"{name}.downsample.0", f"{name}.downsample.1", 2)
         maps = (maps + layer(change, f"{name}.conv2", f"{name}.bn2")).relu()
-    fc6, conv5 = CPU.adopt(load_resnet18(fetch(RESNET18)), cast=True)(images)
+    fc6, conv5 = CPU.prepare(load_resnet18(fetch(RESNET18)), cast=True)(images)
     torch.testing.assert_close(conv5, maps, atol=2e-3, rtol=0)
     torch.testing.assert_close(fc6, maps.mean((2, 3)), atol=2e-3, rtol=0)
 
@@ -107,7 +107,7 @@ def test_only_plain_convolutions_become_winograd():
     layers = [torch.nn.Conv2d(64, 64, 3, padding=1, **each) for each in (*odd, {"bias": False})]
     network, maps = torch.nn.Sequential(*layers), torch.randn(1, 64, 15, 18)
     expected = network(maps)
-    torch.testing.assert_close(CPU.adopt(network, cast=False)(maps), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(CPU.prepare(network, cast=False)(maps), expected, atol=1e-4, rtol=0)
     assert [isinstance(layer, WinogradConv) for layer in network] == [False] * 4 + [True]
 
 
