@@ -22,8 +22,11 @@ def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
 
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]) -> None:
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
     state: dict[int, dict[str, Tensor]] = {}
     for name, tensor in to_tensors(arrays).items():
         number, kind = name.split(".")
+        if tensor.ndim:  # A fused optimiser assumes that its state is laid out like the parameter.
+            tensor = torch.empty_like(parameters[int(number)]).copy_(tensor)
         state.setdefault(int(number), {})[kind] = tensor
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

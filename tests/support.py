@@ -135,6 +135,32 @@ def finish(process, *, ok=True):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
+def cut(path):
+    """Keep the first half, up to the end of a line if it has lines."""
+    data = path.read_bytes()
+    half = data[: len(data) // 2]
+    path.write_bytes(half[: half.rfind(b"\n") + 1] or half)
+
+
+def corrupt(path):
+    """Put zeros inside every dataset, or in the middle of a text, and keep the size."""
+    data = bytearray(path.read_bytes())
+    offsets = [len(data) // 2]
+    if path.suffix == ".h5":
+        offsets = []
+
+        def add(_, item):
+            if isinstance(item, h5py.Dataset) and item.chunks:
+                chunks = map(item.id.get_chunk_info, range(item.id.get_num_chunks()))
+                offsets.extend(chunk.byte_offset for chunk in chunks)
+
+        with h5py.File(path) as file:
+            file.visititems(add)
+    for offset in offsets:
+        data[offset : offset + 2] = bytes(2) if any(data[offset : offset + 2]) else b"\1\1"
+    path.write_bytes(data)
+
+
 def python_path(folder):
     """Return a PYTHONPATH that begins with `folder`."""
     return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))

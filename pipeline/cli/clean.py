@@ -43,7 +43,8 @@ def run(arguments: Namespace) -> None:
 def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -> None:
     goal, problem = furthest_stage(flags)
     job, parts = goal.job, goal.walk(unfinished_only=False)
-    folders = {name: name for name in (*STAGE_FOLDERS, SKIPS_FOLDER)}
+    in_order = [part.folder for part in parts if part.folder in STAGE_FOLDERS]
+    folders = {name: name for name in (*in_order, *STAGE_FOLDERS, SKIPS_FOLDER)}
     names = {p.task_family.lower(): p.folder for p in parts if p.folder in folders} | folders
     if unknown := [stage for stage in stages if stage.lower() not in names]:
         raise Depth2ActionError(f"No stage {unknown[0]!r} to clean. Valid: {', '.join(folders)}")

@@ -169,6 +169,7 @@ def _open(path: Path) -> h5py.File:
 
     file = h5py.File(path, "r", locking=False)
     if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
+        file.close()
         raise Depth2ActionError(
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade depth2action."

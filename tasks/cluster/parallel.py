@@ -4,6 +4,7 @@ The helper processes come from loky. They start afresh, so they inherit no threa
 and unlike multiprocessing's they do not run the user's script again. They are reused across calls.
 """
 
+import atexit
 import os
 import signal
 import threading
@@ -57,6 +58,7 @@ def on_cores[Item, Result](
                 yield from waiting.popleft().result()
 
 
+@atexit.register
 def stop_helpers() -> None:
     """End the idle helpers, which a worker process would otherwise wait for as it exits."""
     while _idle_pools:

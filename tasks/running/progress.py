@@ -31,10 +31,6 @@ class Meter:
                 self._state[1:] = [time.time()] * 2
                 self._show(0, 0)
 
-    def credit(self, count: int) -> None:
-        with self._state.get_lock():
-            self._state[0] += count
-
     def advance(self) -> None:
         with self._state.get_lock():
             self._state[0] += 1
@@ -68,11 +64,6 @@ class Progress:
     def expect(self, title: str, total: int, unit: str) -> None:
         """Register a stage's total. Call this before the workers start, so that they share it."""
         self._meters[title] = Meter(title, total, unit)
-
-    def credit(self, title: str, count: int) -> None:
-        """Count items that another stage has already done."""
-        if title in self._meters:
-            self._meters[title].credit(count)
 
     def track(self, title: str, total: int, unit: str) -> Callable[[], None]:
         """Return a function to call after each item. `total` is used if `expect` gave none."""

@@ -6,6 +6,7 @@ import pytest
 from configs.errors import Depth2ActionError
 from configs.loading import PRESETS, flatten, load_settings
 from configs.settings import Settings
+from models.streams import check_streams
 
 
 def test_each_layer_beats_the_one_before(tmp_path):
@@ -53,7 +54,7 @@ def test_a_file_replaces_the_streams_and_set_adds_to_them(tmp_path):
 )
 def test_a_bad_setting_is_named(overrides, message):
     with pytest.raises(Depth2ActionError, match=message):
-        load_settings("", overrides)
+        check_streams(load_settings("", overrides))
 
 
 def test_an_unknown_config_lists_the_presets():

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from models.maps.smoothing import average_along_flow
-from pipeline import Recognizer
+from pipeline import Recognizer, ReproducePaper
 from storage.cache.artifacts import read_arrays
 from tests.support import (
+    TINY,
     Project,
+    cut,
     make_dataset,
     moving_shape,
     results_folder,
@@ -99,6 +101,14 @@ def test_the_papers_tables_reuse_a_run_and_label_what_differs(copy):
     assert (results_folder(run) / "figure4b.png").exists()
     listed = copy.command("clean", "--superseded", *copy.flags(options)).stdout
     assert "Nothing to delete" in listed
+
+    task = ReproducePaper(dataset=copy.clips, work_dir=copy.work, set=f"{TINY} {options}")
+    for name in ("tables.json", "tables.html", "figure4b.png"):
+        assert task.complete()
+        whole = (file := task.results / name).read_bytes()
+        cut(file)
+        assert not task.complete()
+        file.write_bytes(whole)
 
 
 def test_warping_reads_the_flow_and_a_long_video_is_averaged_across_its_chunks(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from pipeline import Depth2ActionError, Recognizer, RunDataset
 from pipeline.cli import main
 from tests.sensor_support import TINY_PRNN, make_recordings
-from tests.support import Project, results_folder, results_of, scores_of
+from tests.support import Project, corrupt, results_folder, results_of, scores_of
 
 TABLE = f"{TINY_PRNN} prnn.variants=prnn,no-refining,no-pretraining,vanilla"
 
@@ -146,8 +146,17 @@ def test_a_killed_training_resumes_to_the_same_scores(sensor, table):
     with h5py.File(next(sensor.work.glob("learned/*.checkpoint"))) as file:
         left = 21 - file.attrs["epochs"]
     run = sensor.luigi(overrides=TINY_PRNN)
-    assert f"{left}/{left}" in next(line for line in run.stderr.splitlines() if "LearnPrnn" in line)
+    assert f"/{left} " in next(line for line in run.stderr.splitlines() if "LearnPrnn" in line)
     assert not list(sensor.work.glob("*/*.checkpoint"))
+    np.testing.assert_array_equal(scores_of(run), scores_of(table[1]))
+
+
+def test_a_damaged_network_of_each_stage_is_trained_again(trained, table):
+    for stage in ("pretrained", "learned", "refined"):
+        for network in trained.work.glob(f"{stage}/*.h5"):
+            corrupt(network)
+    run = trained.luigi(overrides=TINY_PRNN)
+    assert run.stderr.count("damaged: rebuilding it") == 3
     np.testing.assert_array_equal(scores_of(run), scores_of(table[1]))
 
 

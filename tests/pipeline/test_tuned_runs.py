@@ -13,6 +13,8 @@ from storage.cache.artifacts import read_arrays, read_attributes
 from tests.support import (
     TINY,
     Project,
+    corrupt,
+    cut,
     moving_shape,
     results_folder,
     results_of,
@@ -85,6 +87,19 @@ def test_a_killed_training_resumes_to_the_same_weights_and_renews_what_used_it(t
     assert not checkpoint.exists()
     np.testing.assert_equal(weights_of(untuned), weights_of(tuned[0]))
     assert {"features", "scores", "codebooks"} <= untuned.written_since(before).keys()
+
+
+def test_a_damaged_network_checkpoint_and_scores_are_made_again(tuned, tmp_path):
+    project = Project(shutil.copytree(tuned[0].folder, tmp_path / "copy"))
+    (network,) = project.work.glob("tuned/*.h5")
+    corrupt(network)
+    with h5py.File(shutil.copy(network, network.with_suffix(".checkpoint")), "r+") as checkpoint:
+        checkpoint.attrs["percent"] = 50
+    cut(next(project.work.glob("scores/**/*.h5")))
+    shutil.rmtree(project.work / "results")
+    run = project.luigi(overrides=f"{TUNED} fusion.descriptors=end-to-end")
+    np.testing.assert_equal(weights_of(project), weights_of(tuned[0]))
+    np.testing.assert_array_equal(scores_of(run), scores_of(tuned[1]))
 
 
 def test_two_processes_train_the_network_that_one_does(tuned, untuned):

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import h5py
 import luigi
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import pytest
 from pipeline import Recognizer, RunDataset
 from pipeline.cli import main
 from storage.cache.artifacts import is_sound, read_arrays
-from tests.support import TINY, Project, make_dataset
+from tests.support import TINY, Project, corrupt, cut, make_dataset
 
 LIGHT = (
     f"{TINY} streams=null streams.only={{source: mdmm, network: hog}} stdn.method=warp "
@@ -28,32 +27,6 @@ READERS |= dict.fromkeys(
     ("svms/*.h5", "skipped/*/*.json", "timings/*/*.json", "index/*.json"), ("results",)
 )
 READERS |= {f"results/*/{name}": () for name in RESULTS}
-
-
-def cut(path):
-    """Keep the first half, up to the end of a line if it has lines."""
-    data = path.read_bytes()
-    half = data[: len(data) // 2]
-    path.write_bytes(half[: half.rfind(b"\n") + 1] or half)
-
-
-def corrupt(path):
-    """Put zeros inside every dataset, or in the middle of a text, and keep the size."""
-    data = bytearray(path.read_bytes())
-    offsets = [len(data) // 2]
-    if path.suffix == ".h5":
-        offsets = []
-
-        def add(_, item):
-            if isinstance(item, h5py.Dataset) and item.chunks:
-                chunks = map(item.id.get_chunk_info, range(item.id.get_num_chunks()))
-                offsets.extend(chunk.byte_offset for chunk in chunks)
-
-        with h5py.File(path) as file:
-            file.visititems(add)
-    for offset in offsets:
-        data[offset : offset + 2] = bytes(2) if any(data[offset : offset + 2]) else b"\1\1"
-    path.write_bytes(data)
 
 
 def run(project):
