@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from configs.errors import BadVideoError
+from configs.errors import BadFramesError, BadVideoError, Depth2ActionError
 from configs.loading import settings_from
 from configs.settings import Stream
+from models.backbones import BACKBONES
+from models.sources import SOURCES
 from models.streams import check_stream
-from storage.media.files import content_files
+from storage.media.files import content_files, why_no_video
 from tasks.steps.depth import DepthStep
 from tasks.steps.features import FeaturesStep
 from tasks.steps.workspace import Workspace
@@ -41,7 +43,7 @@ def _workspace(*overrides: tuple[str, object]) -> Workspace:
 def _errors_with_path(path: str | Path) -> Iterator[None]:
     try:
         if not content_files(str(path)):
-            raise BadVideoError("the file is missing")
+            raise BadVideoError(why_no_video(str(path)))
         yield
     except BadVideoError as error:
         raise BadVideoError(f"{path}: {error}") from None
@@ -80,8 +82,9 @@ def estimate_depth(
     Larger values are farther away. The options are the settings `depth.model`, `depth.size` and
     `depth.map_size`.
     """
+    frames = np.asarray(frames)
     if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not frames.size:
-        raise ValueError(
+        raise BadFramesError(
             f"frames must be uint8 (frames, height, width, 3), not {frames.dtype} {frames.shape}"
         )
     options = {"model": str(model) if model else model, "size": size, "map_size": map_size}
@@ -94,9 +97,12 @@ def extract_features(
     maps: np.ndarray, *, source: str = "depth", network: str = "vgg16", frames: int | None = None
 ) -> Features:
     """Return fc6 and conv5 of evenly spaced `maps`, given in the form that `source` is stored."""
-    layout = _LAYOUTS.get(source, ("maps", "height", "width"))
+    for kind, name, valid in (("source", source, SOURCES), ("network", network, BACKBONES)):
+        if name not in valid:
+            raise Depth2ActionError(f"{kind} is {name!r}, and must be one of: {', '.join(valid)}")
+    maps, layout = np.asarray(maps), _LAYOUTS.get(source, ("maps", "height", "width"))
     if maps.ndim != len(layout) or not maps.size:
-        raise ValueError(f"maps must be ({', '.join(layout)}), not {maps.shape}")
+        raise BadFramesError(f"maps must be ({', '.join(layout)}), not {maps.shape}")
     given = [] if frames is None else [("features.frames", frames)]
     workspace = _workspace(("depth.model", "builtin"), *given)
     check_stream(source, stream := Stream(source=source, network=network))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from configs.errors import BadFramesError
 from configs.settings import Settings
 from models.classifiers.fusion import mean_probabilities
 from models.halves import to_half
@@ -46,7 +47,9 @@ class LiveRecognizer:
 
         depth, settings = np.asarray(depth), self._settings
         if depth.ndim != 2 or not depth.size or depth.shape != (self._shape or depth.shape):
-            raise ValueError(f"depth must be {self._shape or '(height, width)'}, not {depth.shape}")
+            raise BadFramesError(
+                f"depth must be {self._shape or '(height, width)'}, not {depth.shape}"
+            )
         self._shape = depth.shape
         if self._frames % settings.prnn.input.stride == 0:
             image = self._preprocessor(to_half(clean_depth(depth, settings.depth.map_size)))

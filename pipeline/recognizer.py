@@ -18,6 +18,7 @@ from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionErro
 from models.classifiers.fusion import expand_classes
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
+from storage.media.files import VIDEO_SUFFIXES
 from tasks.fitted.model import SplitModel
 from tasks.fitted.model_file import read_model
 from tasks.fitted.prnn import PrnnModel
@@ -68,6 +69,8 @@ class Recognizer:
         file = Path(path, "model.h5") if Path(path).is_dir() else Path(path)
         if not file.exists():
             raise Depth2ActionError(f"There is no model at {file}")
+        if file.suffix.lower() in VIDEO_SUFFIXES:
+            raise Depth2ActionError(f"{file} is a video, not a model. The model comes first.")
         scratch = Path(tempfile.mkdtemp(prefix="depth2action-"))
         try:
             splits = read_model(file, scratch, device)

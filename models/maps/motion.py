@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from configs.errors import BadFramesError
 from models.halves import widen
 
 
@@ -12,7 +13,7 @@ def differences(depth: np.ndarray) -> np.ndarray:
     """
     depth = widen(depth)
     if depth.ndim != 3:
-        raise ValueError(f"depth must be (frames, height, width), not {depth.shape}")
+        raise BadFramesError(f"depth must be (frames, height, width), not {depth.shape}")
     if len(depth) == 1:
         return np.zeros_like(depth)
     valid = depth > 0

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from configs.errors import BadFramesError
 from models.halves import widen
 
 
@@ -23,7 +24,7 @@ def stdn(
     """
     normalized = widen(depth)
     if normalized.ndim != 3:
-        raise ValueError(f"depth must be (frames, height, width), not {normalized.shape}")
+        raise BadFramesError(f"depth must be (frames, height, width), not {normalized.shape}")
     edges = sorted({band * normalized.shape[1] // bands for band in range(bands + 1)})
     # This is each band's weight in each row.
     band_weights = np.eye(len(edges) - 1, dtype=np.float32).repeat(np.diff(edges), axis=1)

@@ -10,7 +10,9 @@ from pipeline.cli.flags import add_run_flags
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the arguments for `--help` only. Luigi parses the command itself."""
-    parser.epilog = "Luigi's own flags work too, such as --workers 2."
+    parser.epilog = (
+        "--force writes the results again. Luigi's own flags work too, such as --workers."
+    )
     add_run_flags(parser, needs_dataset=True)
 
 

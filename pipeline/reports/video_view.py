@@ -77,7 +77,7 @@ def _is_drawn(step: Step) -> bool:
 def _compute(job: Job, video: Video, goals: Sequence[Step]) -> None:
     for step in job.cache.outstanding(goals, job.usable([video])):
         if job.usable([video]):
-            log(f"Computing the {step.stage} of {video.name}")
+            log(f"{video.name}: computing the stage {step.stage}")
             list(job.cache.make(step, [video]))
     if not job.usable([video]):
         raise Depth2ActionError(f"{video.name} was skipped: {job.cache.skips.reason(video)}")

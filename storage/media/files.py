@@ -64,6 +64,15 @@ def content_files(video: str) -> list[str]:
     return image_files(video) if os.path.isdir(video) else []
 
 
+def why_no_video(path: str) -> str:
+    """Return the reason to give for a path that has no `content_files`."""
+    if not os.path.isdir(path):
+        return "there is no such video or folder of frames"
+    if _select(os.listdir(path), VIDEO_SUFFIXES):
+        return "this folder holds videos, not the frames of one. Name the videos themselves"
+    return "this folder holds no frames"
+
+
 def is_one_video(path: Path) -> bool:
     """Return whether `path` is a video file, or a folder of frames with no videos or subfolders."""
     if not path.is_dir():

@@ -77,7 +77,11 @@ class ArrayFootage(Footage):
         return self._fps or options.fps
 
     def _checked(self, check: Callable[[np.ndarray], None]) -> Iterator[np.ndarray]:
-        frames = map(np.asarray, self._frames)
+        try:
+            frames = map(np.asarray, self._frames)
+        except TypeError:
+            kind = type(self._frames).__name__
+            raise BadFramesError(f"Give a path, or an iterable of arrays, not a {kind}") from None
         first = next(frames, None)
         if first is None:
             raise BadFramesError("There are no frames")

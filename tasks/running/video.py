@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from configs.errors import BadVideoError
 from storage.cache.keys import content_digests
 from storage.datasets.dataset import Clip
-from storage.media.files import content_files, stem
+from storage.media.files import content_files, stem, why_no_video
 
 _MAX_NAME_BYTES = 200
 
@@ -33,5 +33,5 @@ class Video(NamedTuple):
     def at(cls, path: str | Path) -> Self:
         """Return a video that is in no dataset."""
         if not (files := content_files(str(path))):
-            raise BadVideoError(f"{path}: there is no such video or folder of frames")
+            raise BadVideoError(f"{path}: {why_no_video(str(path))}")
         return cls.of(Clip(Path(path).name, str(path)), content_digests([files])[0])

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from configs.errors import Depth2ActionError
 from configs.settings import Stream
 from models.rows import Arrays, Output
 from models.sources import SOURCES
@@ -49,3 +50,7 @@ class StreamStep(Step):
                 return NormalizeStep.of(self.workspace, method)
             case "motion":
                 return MotionStep.of(self.workspace, method)
+        raise Depth2ActionError(
+            f"The source {self.stream.source} reads the stage {self.source.stage!r}. "
+            "It must be frames, flow, normalized or motion."
+        )

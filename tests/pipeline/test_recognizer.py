@@ -5,7 +5,15 @@ import h5py
 import numpy as np
 import pytest
 
-from pipeline import Depth2ActionError, Recognizer, read_video
+from pipeline import (
+    Depth2ActionError,
+    Recognizer,
+    estimate_depth,
+    extract_features,
+    mdmm,
+    read_video,
+    stdn,
+)
 from pipeline.cli import main
 from tests.support import moving_shape, results_folder, scores_of, write_video
 
@@ -60,6 +68,7 @@ def test_what_is_no_model_says_so(reference, tmp_path):
     (tmp_path / "text.h5").write_text("hello")
     cases = {
         tmp_path / "none.h5": "There is no model",
+        reference[0].clips / "test/bar/bar3.avi": "is a video, not a model",
         tmp_path / "text.h5": "damaged, or not a model",
         next(reference[0].work.glob("depth/*/*")): "is not a model",
     }
@@ -128,3 +137,31 @@ def test_a_rate_or_a_frame_that_does_not_fit_is_refused(recognizer):
         recognizer.predict(frames, fps=0)
     with pytest.raises(Depth2ActionError, match="rate of frames in memory"):
         recognizer.predict("a.mp4", fps=30)
+
+
+def test_what_is_no_clip_says_why(recognizer, reference, tmp_path):
+    cases = {
+        tmp_path / "none.avi": "no such video",
+        tmp_path: "holds no frames",
+        reference[0].clips / "test/bar": "holds videos",
+        None: "not a NoneType",
+    }
+    for clip, message in cases.items():
+        with pytest.raises(Depth2ActionError, match=message):
+            recognizer.predict(clip)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "options", "message"),
+    [
+        (stdn, (8, 8), {}, "depth must be"),
+        (mdmm, (8, 8), {}, "depth must be"),
+        (estimate_depth, (1, 8, 8, 3), {}, "must be uint8"),
+        (extract_features, (8, 8), {}, "maps must be"),
+        (extract_features, (1, 8, 8), {"network": "idt"}, "network is 'idt'"),
+        (extract_features, (1, 8, 8), {"source": "dept"}, "source is 'dept'"),
+    ],
+)
+def test_the_functions_on_arrays_raise_our_error(function, shape, options, message):
+    with pytest.raises(Depth2ActionError, match=message):
+        function(np.ones(shape), **options)
