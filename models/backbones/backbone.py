@@ -3,7 +3,7 @@
 Nothing here imports torch until a network is loaded, so that `status` and `--help` stay quick.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar
@@ -32,6 +32,7 @@ class Backbone:
     size: int  # The side of its input, in pixels.
     gigaflops: float = 0  # The cost of one input, for estimating the time of fine-tuning.
     layer_names: tuple[str, str] = ("global", "local")  # What tables call its two outputs.
+    version: int = 1  # Raise it whenever a change to the code changes its output.
 
     frames: ClassVar[int] = 1  # The number of frames that it convolves over.
     max_stacked: ClassVar[int] = 10  # How many maps it can take as the channels of one image.
@@ -47,6 +48,10 @@ class Backbone:
     def load(self, *weights: Path) -> nn.Module:
         network: nn.Module = resolve_name(self.loader)(*weights)
         return network
+
+    def as_before_0_4(self) -> Backbone:
+        """Return the backbone as earlier releases ran it, for the models that they stored."""
+        return self
 
     def max_inputs(self, rows: int) -> int:
         """Return how many inputs are worth taking from a video with this many rows."""
@@ -114,6 +119,10 @@ class Sports1mBackbone(ClipBackbone):
     """C3D from the user's own checkpoint, since the hub has none."""
 
     hub_weights: tuple[str, ...] = ()
+    version: int = 2
+
+    def as_before_0_4(self) -> Backbone:
+        return replace(self, loader="models.backbones.c3d:load_sports1m_as_before_0_4", version=1)
 
     def weights(self, settings: Settings) -> tuple[Path]:
         given = settings.features.c3d_checkpoint

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -16,7 +16,6 @@ from models.backbones.vgg import Vgg16, load_vgg16
 from models.images import IMAGENET_MEAN, IMAGENET_STD
 
 _BLOCKS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
-_SPORTS_MEAN = (90.25, 97.66, 101.41)  # The mean of BGR values from 0 to 255.
 _FC6_DIVISOR = 8  # Dividing by this gives an inflated fc6 about the norm of VGG-16's.
 _LATER_CONVS = ("conv3a", "conv3b", "conv4a", "conv4b", "conv5a", "conv5b")
 _LAYOUTS = (  # Each layout names the eight convolutions, fc6 and fc7.
@@ -27,14 +26,25 @@ _LAYOUTS = (  # Each layout names the eight convolutions, fc6 and fc7.
 _CLASS_LAYERS = ("fc8.", "classifier.6.", "cls_head.")
 
 
+class Pixels(NamedTuple):
+    """The input that a checkpoint expects: these RGB channels from 0 to 255, less their mean."""
+
+    channels: list[int]
+    mean: tuple[float, float, float]
+
+
+_CAFFE_PIXELS = Pixels([2, 1, 0], (90.25, 97.66, 101.41))  # As the authors trained it.
+_MMACTION_PIXELS = Pixels([0, 1, 2], (104, 117, 128))  # As MMAction2 configures its own copy.
+
+
 class C3d(nn.Module):
     """C3D on (clips, 3, 16, 112, 112) inputs that are normalised as for ImageNet."""
 
     width = 4096
 
-    def __init__(self, *, wants_bytes: bool) -> None:
+    def __init__(self, pixels: Pixels | None) -> None:
         super().__init__()
-        self.wants_bytes = wants_bytes  # Whether the weights expect BGR from 0 to 255.
+        self.pixels = pixels  # If None, the weights take the input as it is.
         self.features = nn.Sequential()
         channels = 3
         for number, block in enumerate(_BLOCKS):
@@ -48,18 +58,18 @@ class C3d(nn.Module):
 
     def forward(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """Return fc6 after its ReLU, and conv5b."""
-        if self.wants_bytes:
-            constants = clips.new_tensor([IMAGENET_MEAN, IMAGENET_STD, _SPORTS_MEAN])
-            mean, std, sports_mean = constants[..., None, None, None]
-            clips = 255 * (clips * std + mean).flip(1) - sports_mean
+        if self.pixels:
+            constants = clips.new_tensor([IMAGENET_MEAN, IMAGENET_STD, self.pixels.mean])
+            mean, std, own_mean = constants[..., None, None, None]
+            clips = 255 * (clips * std + mean)[:, self.pixels.channels] - own_mean
         conv5b = self.features(clips)
         pool5 = functional.max_pool3d(conv5b, 2, padding=(0, 1, 1))
         return self.fc6(pool5.flatten(1)).relu(), conv5b
 
 
-def _assemble(layers: Sequence[Sequence[Tensor]], *, wants_bytes: bool) -> C3d:
+def _assemble(layers: Sequence[Sequence[Tensor]], pixels: Pixels | None) -> C3d:
     with torch.device("meta"):
-        network = C3d(wants_bytes=wants_bytes)
+        network = C3d(pixels)
     tensors = (tensor.detach().float().contiguous() for layer in layers for tensor in layer)
     network.load_state_dict(dict(zip(network.state_dict(), tensors, strict=True)), assign=True)
     return network
@@ -76,10 +86,17 @@ def load_sports1m(file: Path) -> C3d:
         raise Depth2ActionError(f"{file} has weights that C3D does not: {join_first(extra)}")
     try:
         layers = [(checkpoint[f"{name}.weight"], checkpoint[f"{name}.bias"]) for name in names]
-        return _assemble(layers, wants_bytes=True)
+        return _assemble(layers, _MMACTION_PIXELS if names == _LAYOUTS[0] else _CAFFE_PIXELS)
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()
         raise Depth2ActionError(f"{file} is not a C3D checkpoint: {cause}") from error
+
+
+def load_sports1m_as_before_0_4(file: Path) -> C3d:
+    """Feed every layout as the authors' Caffe model, for a stored model that was trained so."""
+    network = load_sports1m(file)
+    network.pixels = _CAFFE_PIXELS
+    return network
 
 
 def _read_tensors(file: Path) -> dict[str, Tensor]:
@@ -123,7 +140,7 @@ def inflate(vgg: Vgg16) -> C3d:
         (identity.repeat_interleave(2, dim=1) / _FC6_DIVISOR, zeros),
         (identity, zeros.clone()),
     ]
-    return _assemble(layers, wants_bytes=False)
+    return _assemble(layers, None)
 
 
 def load_inflated_vgg16(folder: Path) -> C3d:

@@ -21,6 +21,7 @@ class Estimator:
     multiple: int
     relative: bool = False
     square: bool = False
+    fixed_size: int | None = None  # The only input size that the network takes, if it has one.
     mean: Sequence[float] = IMAGENET_MEAN
     std: Sequence[float] = IMAGENET_STD
 
@@ -33,17 +34,21 @@ class Estimator:
 
         `size` is the short side of the network's input, and `map_size` that of the result.
         """
-        shape = frames.shape[1:3]
-        input_shape = fit_short_side((1, 1) if self.square else shape, size, self.multiple)
-        output = self.network(prepare(frames, input_shape, self.mean, self.std))
+        output = self.run_network(frames, self.fixed_size or size)
         with torch.autocast(frames.device.type, enabled=False):
             maps = functional.interpolate(
                 output.float()[:, None],
-                fit_short_side(shape, map_size),
+                fit_short_side(frames.shape[1:3], map_size),
                 mode="bilinear",
                 antialias=True,
             )[:, 0]
             return (bounded_depth(maps) if self.relative else maps).clamp(*_RANGE)
+
+    def run_network(self, frames: Tensor, size: int) -> Tensor:
+        """Return the network's output for the whole of each frame, at any resolution."""
+        shape = fit_short_side((1, 1) if self.square else frames.shape[1:3], size, self.multiple)
+        output: Tensor = self.network(prepare(frames, shape, self.mean, self.std))
+        return output
 
 
 def bounded_depth(inverse: Tensor) -> Tensor:

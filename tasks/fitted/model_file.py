@@ -58,10 +58,12 @@ def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
     for file in _unpack(path, "c3d", scratch):
         stored["features"]["c3d_checkpoint"] = str(file)
     stored["run"]["device"] = device
-    workspace = Workspace(scratch, validate(stored))
-    check_streams(workspace.settings)
-    kind = _MODELS[workspace.settings.method]
-    if kind.recipes(workspace) != json.loads(attributes["recipes"]):
+    settings, recipes = validate(stored), json.loads(attributes["recipes"])
+    check_streams(settings)
+    kind, workspace = _MODELS[settings.method], Workspace(scratch, settings)
+    if kind.recipes(workspace) != recipes:
+        workspace = Workspace(scratch, settings, is_before_0_4=True)
+    if kind.recipes(workspace) != recipes:
         raise Depth2ActionError(
             f"{path} was trained on features that this release computes differently. "
             "Use the release that made it, or train again."

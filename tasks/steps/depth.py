@@ -26,13 +26,12 @@ _MAPS_PER_CHUNK = 32
 
 class DepthStep(Step):
     stage = "depth"
-    version = 1
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.inputs = [FramesStep.of(workspace)]
-        self.entry = find_estimator(self.settings.depth.model, workspace.root)
-        self.weights = self.entry.weights
+        self.entry = find_estimator(workspace)
+        self.version, self.weights = self.entry.version, self.entry.weights
         self.size = self.settings.depth.size or self.entry.size
 
     @property
@@ -42,7 +41,13 @@ class DepthStep(Step):
     @property
     def estimator(self) -> Estimator:
         def load() -> Estimator:
-            return self.entry.load(*(weights.fetch() for weights in self.weights))
+            estimator = self.entry.load(*(weights.fetch() for weights in self.weights))
+            if estimator.fixed_size and self.size not in (estimator.fixed_size, self.entry.size):
+                raise Depth2ActionError(
+                    f"depth.size is {self.size}, but {self.settings.depth.model} runs only at "
+                    f"{estimator.fixed_size}. Leave depth.size unset."
+                )
+            return estimator
 
         return self.workspace.memoize((self, "estimator"), load)
 

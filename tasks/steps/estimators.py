@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING
 import models.depth
 from configs.errors import Depth2ActionError
 from models.backbones import DINOV2, VGG16
+from storage.cache.atomic import read_json
 from storage.weights import HubWeights, Weights, local_weights, pinned_weights
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from models.depth.estimator import Estimator
     from models.depth.head import Head
 
+_PRETRAINED_SIZE = 238
 _USE_BUILTIN = "Or use the estimator that comes with the package: --set depth.model=builtin"
 
 
@@ -27,6 +30,7 @@ class EstimatorEntry:
     weights: tuple[Weights, ...]
     load: Callable[..., Estimator]
     size: int
+    version: int = 1
 
 
 @dataclass(frozen=True)
@@ -101,14 +105,23 @@ def _load_head(entry: HeadEntry, file: Path, backbone: Path) -> Estimator:
     return head.to_estimator(head.load_backbone(backbone))
 
 
-def _load_pretrained(folder: Path) -> Estimator:
-    from models.depth.pretrained import load_pretrained
+def _load_pretrained(folder: Path, *, is_before_0_4: bool = False) -> Estimator:
+    from models.depth.pretrained import load_as_before_0_4, load_pretrained
 
-    return load_pretrained(folder)
+    return load_as_before_0_4(folder) if is_before_0_4 else load_pretrained(folder)
 
 
-def find_estimator(model: str, work_dir: Path) -> EstimatorEntry:
-    """`model` is one of `HEADS`, a head from TrainDepth, a checkpoint's folder or a hub name."""
+def _is_depth_anything(weights: Weights) -> bool:
+    """Tell without downloading anything, since every host must derive the same keys offline."""
+    if isinstance(weights, HubWeights):
+        return "depth-anything" in weights.repository.lower()
+    config = read_json(weights.path / "config.json")
+    return isinstance(config, dict) and config.get("model_type") == "depth_anything"
+
+
+def find_estimator(workspace: Workspace) -> EstimatorEntry:
+    """`depth.model` is one of `HEADS`, a head's file, a checkpoint's folder or a hub name."""
+    model, work_dir = workspace.settings.depth.model, workspace.root
     path = shipped_head(model) if model in HEADS else Path(model).expanduser()
     weights: Weights
     if path.exists():
@@ -123,4 +136,9 @@ def find_estimator(model: str, work_dir: Path) -> EstimatorEntry:
     if path.is_file():
         entry = HEADS[head_kind(model)]
         return EstimatorEntry((weights, entry.backbone), partial(_load_head, entry), entry.size)
-    return EstimatorEntry((weights,), _load_pretrained, size=238)
+    if _is_depth_anything(weights):  # It has always been read correctly, so its maps stay current.
+        return EstimatorEntry((weights,), _load_pretrained, _PRETRAINED_SIZE)
+    if workspace.is_before_0_4:
+        load = partial(_load_pretrained, is_before_0_4=True)
+        return EstimatorEntry((weights,), load, _PRETRAINED_SIZE)
+    return EstimatorEntry((weights,), _load_pretrained, _PRETRAINED_SIZE, version=2)

@@ -27,12 +27,13 @@ if TYPE_CHECKING:
 
 
 class FeaturesStep(StreamStep):
-    version = 1
     datasets = ("fc6", "conv5")
 
     def __init__(self, workspace: Workspace, stream: Stream) -> None:
         super().__init__(workspace, stream)
-        self.backbone = BACKBONES[stream.network]
+        backbone = BACKBONES[stream.network]
+        self.backbone = backbone.as_before_0_4() if workspace.is_before_0_4 else backbone
+        self.version = self.backbone.version
         self.weights = list(map(workspace.find_weights, self.backbone.weights(self.settings)))
         self.max_count: int = stream.frames or getattr(
             self.settings.features, self.backbone.count_setting

@@ -39,7 +39,7 @@ class Step(ABC):
     """
 
     stage: ClassVar[str]
-    version: ClassVar[int]
+    version: int
     inputs: Sequence[Step] = ()
     weights: Sequence[Weights] = ()
     prefix = ""  # A readable start for its key.

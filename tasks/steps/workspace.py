@@ -20,12 +20,14 @@ _GPU_BATCH_SIZE = 64
 class Workspace:
     root: Path  # Here it remembers the commits of hub models, and the digests of local ones.
     settings: Settings
+    # Whether to compute as releases before 0.4 did, for a stored model that needs it.
+    is_before_0_4: bool = False
     share: Share = field(default_factory=Share)
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Path, Settings]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Settings, bool]]:
         """Another process claims its own share, and loads its own networks."""
-        return type(self), (self.root, self.settings)
+        return type(self), (self.root, self.settings, self.is_before_0_4)
 
     def memoize[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Return what `make` returned the first time, such as a step or a loaded network."""

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from configs.errors import Depth2ActionError
 from models.backbones import VGG16
+from models.backbones import BACKBONES
 from models.backbones.c3d import inflate, load_sports1m
 from models.backbones.extractor import activations
 from models.backbones.vgg import load_vgg16
@@ -42,13 +43,24 @@ def state_of(layers, layout):
     }
 
 
+@pytest.mark.parametrize(
+    ("layout", "backbone", "channels", "mean"),
+    [
+        ("davidea", BACKBONES["c3d"], [2, 1, 0], [90.25, 97.66, 101.41]),
+        ("mmaction2", BACKBONES["c3d"], [0, 1, 2], [104, 117, 128]),
+        ("mmaction2", BACKBONES["c3d"].as_before_0_4(), [2, 1, 0], [90.25, 97.66, 101.41]),
+    ],
+    ids=["caffe", "mmaction2", "stored before 0.4"],
+)
 @torch.no_grad()
-def test_it_equals_the_plain_network_on_bgr_bytes_less_their_mean(layers, tmp_path):
-    torch.save({"state_dict": state_of(layers, "mmaction2"), "meta": {}}, tmp_path / "c3d.pth")
-    network = load_sports1m(tmp_path / "c3d.pth").requires_grad_(False)
+def test_it_equals_the_plain_network_on_its_checkpoints_pixels(
+    layers, tmp_path, layout, backbone, channels, mean
+):
+    torch.save({"state_dict": state_of(layers, layout), "meta": {}}, tmp_path / "c3d.pth")
+    network = backbone.load(tmp_path / "c3d.pth").requires_grad_(False)
     use_winograd(network)
     clip = torch.rand(1, 3, 16, 112, 112)
-    maps = 255 * clip[:, [2, 1, 0]] - torch.tensor([90.25, 97.66, 101.41]).view(3, 1, 1, 1)
+    maps = 255 * clip[:, channels] - torch.tensor(mean).view(3, 1, 1, 1)
     for number, layer in enumerate(layers[:8]):
         maps = functional.conv3d(maps, *layer, padding=1).relu()
         if number in (0, 1, 3, 5):
