@@ -7,7 +7,6 @@ python -m benchmarks.scale length --video CLIP
 
 import argparse
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from pipeline import RunDataset, read_video
 from storage.cache import artifacts
 from storage.datasets.dataset import read_lines
 from tasks.running.job import Flags
+from tasks.running.repair import write_result
 
 _LINKS_PER_FILE = 50_000  # ext4 allows 65,000
 
@@ -56,9 +56,7 @@ def pretend_finished(folder: Path, run: RunDataset) -> None:
     luigi(folder.parent, "RunDataset", "--dataset", "demo", "--set", tiny)
     for path in paths:
         if path.suffix != ".h5":
-            shutil.copy(next(folder.parent.glob(f"work/results/*/{path.name}")), path)
-    # A run whose predictions.csv has fewer rows than it has test videos would write it again.
-    (run.results / "predictions.csv").write_text("\n" * 2 * len(run.job.videos))
+            write_result(path, next(folder.parent.glob(f"work/results/*/{path.name}")).read_bytes())
 
 
 def scheduling(base: Path, lists: Path) -> None:

@@ -3,6 +3,7 @@
 These are defaults only: the user's own Luigi settings and flags win.
 """
 
+import atexit
 import gc
 import logging
 import multiprocessing
@@ -30,8 +31,16 @@ class _PlainMessages(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
         self._last = ""
+        self._has_hidden_failure = False
+
+    def exit_if_failed(self) -> None:
+        """Luigi only logs an error in printing the results, and would then exit with 0."""
+        if self._has_hidden_failure:
+            os._exit(1)
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Error in event callback"):
+            self._has_hidden_failure = True
         error = record.exc_info[1] if record.exc_info else None
         if isinstance(error, Depth2ActionError):
             message = str(error)
@@ -83,7 +92,9 @@ def install(words: Sequence[str]) -> None:
     for (section, option), value in defaults.items():
         if not is_set(section, option):
             config.set(section, option, str(value))
-    logging.getLogger(LOGGER).addFilter(_PlainMessages())
+    messages = _PlainMessages()
+    logging.getLogger(LOGGER).addFilter(messages)
+    atexit.register(messages.exit_if_failed)
     sys.excepthook = _quiet_interrupt
 
     multiprocessing.set_forkserver_preload(_SLOW_IMPORTS)

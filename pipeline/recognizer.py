@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import batched
@@ -18,12 +18,12 @@ from configs.errors import BadVideoError, DamagedArtifactError, Depth2ActionErro
 from models.classifiers.fusion import expand_classes
 from pipeline.live import LiveRecognizer
 from pipeline.prediction import Prediction
-from storage.media.files import VIDEO_SUFFIXES
+from storage.media.files import VIDEO_SUFFIXES, content_files, why_no_video
 from tasks.fitted.model import SplitModel
 from tasks.fitted.model_file import read_model
 from tasks.fitted.prnn import PrnnModel
 from tasks.fitted.streams import FusedModel
-from tasks.running.video import Video
+from tasks.running.splits import ALL_CLIPS
 from tasks.steps.chain import Chain
 from tasks.steps.depth import depth_step, reading_step
 from tasks.steps.stream import Windows
@@ -37,7 +37,6 @@ _WINDOWS_AT_ONCE = 64  # Their features are held in memory together.
 class _Clip:
     chain: Chain
     edges: np.ndarray  # The times at which its frames begin, and at which the last one ends.
-    models: Sequence[SplitModel]  # The models whose probabilities are averaged for it.
 
 
 class Recognizer:
@@ -47,12 +46,12 @@ class Recognizer:
     array or any iterable: uint8 (frames, height, width, RGB), or for a sensor's model (frames,
     height, width). `fps` is then their rate, by default 30, or for depth the model's `frames.fps`.
 
-    A run has a model for each split. A new clip gets the mean of their probabilities. A file that
-    the run tested gets the model of the first split that tested it, which never trained on it.
+    After cross-validation, the answer is that of the model fitted on all clips. After several
+    official splits, it is the mean of their models' probabilities.
     """
 
     def __init__(self, splits: Mapping[int, SplitModel]) -> None:
-        self._models = list(splits.values())
+        self._models = [splits[ALL_CLIPS]] if ALL_CLIPS in splits else list(splits.values())
         self._workspace = self._models[0].workspace
         self.settings = self._workspace.settings
         self.classes = sorted({name for model in self._models for name in model.classes})
@@ -84,7 +83,7 @@ class Recognizer:
                     "trained it makes it again."
                 ) from error
             raise
-        recognizer = cls({split: splits[split]} if split else splits)
+        recognizer = cls(splits if split is None else {split: splits[split]})
         weakref.finalize(recognizer, shutil.rmtree, scratch, ignore_errors=True)
         return recognizer
 
@@ -115,7 +114,7 @@ class Recognizer:
     def describe(
         self, video: PathOrFrames, *, fps: float | None = None
     ) -> dict[str, dict[str, np.ndarray]]:
-        """Return each stream's unit-length `fc6` and `conv5`, or `fisher`, by the first split."""
+        """Return each stream's unit-length `fc6` and `conv5`, or `fisher`, by its first model."""
         model = self._models[0]
         if not isinstance(model, FusedModel):
             raise Depth2ActionError("A PRNN model has no streams to describe")
@@ -127,25 +126,21 @@ class Recognizer:
 
     def live(self) -> LiveRecognizer:
         """For a PRNN model, return a recogniser that takes a sensor's frames as they arrive."""
-        return self._live(self._models)
-
-    def follow(self, video: PathOrFrames, *, fps: float | None = None) -> Iterator[Prediction]:
-        """For a PRNN model, yield the answer after each frame, from the frames so far."""
-        self.live()  # This refuses any other model before the work begins.
-        with self._open(video, fps) as clip:
-            live = self._live(clip.models)
-            depth = clip.chain.output(depth_step(self._workspace))["depth"]
-            for row, end in enumerate(clip.edges[1:].round(3).tolist()):
-                yield replace(live.update(depth[row]), end_seconds=end)
-
-    def _live(self, models: Sequence[SplitModel]) -> LiveRecognizer:
-        networks = [(each.network, each.classes) for each in models if isinstance(each, PrnnModel)]
+        networks = [(m.network, m.classes) for m in self._models if isinstance(m, PrnnModel)]
         if not networks:
             raise Depth2ActionError(
                 "Live prediction needs a model trained with --config prnn or prnn-small. "
                 "This one can give a timeline of windows."
             )
         return LiveRecognizer(networks, self.classes, self.settings)
+
+    def follow(self, video: PathOrFrames, *, fps: float | None = None) -> Iterator[Prediction]:
+        """For a PRNN model, yield the answer after each frame, from the frames so far."""
+        live = self.live()
+        with self._open(video, fps) as clip:
+            depth = clip.chain.output(depth_step(self._workspace))["depth"]
+            for row, end in enumerate(clip.edges[1:].round(3).tolist()):
+                yield replace(live.update(depth[row]), end_seconds=end)
 
     @contextmanager
     def _open(self, video: PathOrFrames, fps: float | None) -> Iterator[_Clip]:
@@ -156,10 +151,11 @@ class Recognizer:
             name = os.fspath(video)
             if fps is not None:
                 raise Depth2ActionError(f"fps is the rate of frames in memory, not of {name}")
-            footage, digest = FileFootage(name), Video.at(name).digest
+            if not content_files(name):
+                raise BadVideoError(f"{name}: {why_no_video(name)}")
+            footage = FileFootage(name)
         else:
-            footage, name, digest = ArrayFootage(video, fps), "The frames", None
-        testers = [model for model in self._models if digest in model.tested]
+            footage, name = ArrayFootage(video, fps), "The frames"
         step = reading_step(self._workspace)
         with Chain(footage) as chain:
             try:
@@ -167,13 +163,12 @@ class Recognizer:
             except BadVideoError as error:
                 raise BadVideoError(f"{name}: {error}") from None
             last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
-            models = testers[:1] if testers else self._models
-            yield _Clip(chain, np.append(seconds, seconds[-1] + last), models)
+            yield _Clip(chain, np.append(seconds, seconds[-1] + last))
 
     def _predict(self, clip: _Clip, windows: Windows) -> list[Prediction]:
         by_model = [
             expand_classes(model.predict(clip.chain, windows), model.classes, self.classes)
-            for model in clip.models
+            for model in self._models
         ]
         predictions = []
         for window, probabilities in zip(windows, np.mean(by_model, axis=0), strict=True):

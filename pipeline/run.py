@@ -11,7 +11,7 @@ from storage.cache.integrity import is_intact
 from tasks.running.progress import log
 from tasks.running.repair import keep_copy, write_result
 from tasks.stages.evaluate import Evaluate
-from tasks.stages.stage import Stage
+from tasks.stages.stage import Stage, plain_errors
 from tasks.stages.train_depth import TrainDepth
 
 
@@ -49,6 +49,7 @@ class RunDataset(Stage):
         advance()
 
 
+@plain_errors()
 def _print_outcome(task: luigi.Task) -> None:
     """Print the result of the task that the user asked for, whether it ran now or before."""
     if isinstance(task, TrainDepth):

@@ -41,18 +41,6 @@ class _Network(nn.Module):
         return depth
 
 
-class _DepthPro(_Network):
-    """Its output is inverse depth for a standard lens, which its field of view turns to metres."""
-
-    def forward(self, images: Tensor) -> Tensor:
-        output = self.model(pixel_values=images)
-        inverse: Tensor = output.predicted_depth
-        if output.field_of_view is None:
-            return inverse
-        width_in_focal_lengths = 2 * torch.tan(output.field_of_view.float().deg2rad() / 2)
-        return torch.reciprocal((inverse * width_in_focal_lengths[:, None, None]).clamp(min=1e-4))
-
-
 @dataclass(frozen=True)
 class _FrameByFrame(Estimator):
     """For a network that is too large to batch, or whose answer depends on the rest of a batch."""
@@ -73,6 +61,26 @@ class _MirrorPadded(_FrameByFrame):
         depth = super().run_network(padded, size)[:, None]
         depth = functional.interpolate(depth.float(), padded.shape[1:3], mode="bicubic")
         return depth[:, 0, top : top + height, left : left + width]
+
+
+@dataclass(frozen=True)
+class _DepthPro(_FrameByFrame):
+    def run_network(self, frames: Tensor, size: int) -> Tensor:
+        inverse = super().run_network(frames, size)[:, None]
+        inverse = functional.interpolate(inverse, frames.shape[1:3], mode="bilinear")[:, 0]
+        return inverse if self.relative else inverse.clamp(min=1e-4).reciprocal()
+
+
+class _DepthProNetwork(_Network):
+    """DepthPro's inverse depth is for a standard lens. Its field of view gives the true scale."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self.model(pixel_values=images)
+        inverse: Tensor = output.predicted_depth
+        if output.field_of_view is None:
+            return inverse
+        width_in_focal_lengths = 2 * torch.tan(output.field_of_view.float().deg2rad() / 2)
+        return inverse * width_in_focal_lengths[:, None, None]
 
 
 def _in_fp32(forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,8 +123,8 @@ def load_pretrained(folder: Path) -> Estimator:
                 **_pixel_scale(processor),
             )
         case "depth_pro", _:
-            return _FrameByFrame(
-                _DepthPro(model),
+            return _DepthPro(
+                _DepthProNetwork(model),
                 multiple=1,
                 relative=not model.use_fov_model,
                 square=True,

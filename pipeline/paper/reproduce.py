@@ -9,7 +9,7 @@ from pathlib import Path
 from configs.errors import Depth2ActionError
 from pipeline.paper import tables as paper
 from storage.cache.artifacts import FORMAT_VERSION
-from storage.cache.atomic import atomic_path, read_json
+from storage.cache.atomic import read_json
 from storage.cache.integrity import is_intact
 from storage.cache.keys import derive_key
 from tasks.running.job import Flags, Job
@@ -40,7 +40,7 @@ class ReproducePaper(Stage):
             {name: each.model_dump(exclude_defaults=True) for name, each in streams}
         )
         overrides = f"{self.set} streams=null streams={listed} fusion=null fusion.descriptors=early"
-        return Job(given.flags._replace(set=overrides.strip()))
+        return Job(given.flags._replace(set=overrides.strip()), saves_model=False)
 
     @property
     def results(self) -> Path:
@@ -91,8 +91,7 @@ class ReproducePaper(Stage):
         panels = figure4(self, tabulator.numbers[0], tabulator.splits[0])
         drawn = {f"figure4{x}.png": p.png for x, p in zip("ab", panels, strict=True) if p.png}
         for name, png in drawn.items():
-            with atomic_path(self.results / name) as temporary:
-                temporary.write_bytes(png)
+            write_result(self.results / name, png)
         results["figures"] = list(drawn)
         write_result(self.results / "tables.json", json.dumps(results, indent=1) + "\n")
         page = render(

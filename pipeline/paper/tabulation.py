@@ -1,6 +1,5 @@
 """Fill the paper's tables with our own figures."""
 
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,14 @@ from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
 from models.classifiers.metrics import wilson_interval
 from pipeline.paper.tables import Row, Table
 from tasks.scoring.predictions import SplitPredictions
-from tasks.scoring.results import is_correct, paired_gain
+from tasks.scoring.results import is_correct, mean_over, paired_gain
 from tasks.stages.stage import Stage
 
 
 class Tabulator:
     def __init__(self, task: Stage) -> None:
-        self.settings, self.numbers = task.job.settings, list(task.job.protocol.splits)
+        self.settings, self.protocol = task.job.settings, task.job.protocol
+        self.numbers = list(self.protocol.splits)
         self.splits = [SplitPredictions(task, number) for number in self.numbers]
 
     def fill(self, table: Table) -> dict[str, Any]:
@@ -31,13 +31,12 @@ class Tabulator:
             }
             if own := correct[row.name]:
                 by_split = {str(n): each.mean() for n, each in zip(self.numbers, own, strict=True)}
-                mean = fmean(by_split.values())
+                mean = mean_over(self.protocol, own)
                 filled |= {"accuracy": mean, "interval": wilson_interval(mean, tested)}
                 filled |= {"splits": by_split, "streams": row.streams}
                 if other := correct.get(row.baseline):
-                    filled["gain"] = paired_gain(
-                        videos, list(map(np.subtract, own, other, strict=True))
-                    )
+                    gains = list(map(np.subtract, own, other, strict=True))
+                    filled["gain"] = paired_gain(self.protocol, videos, gains)
             rows.append(filled)
         shows_splits = table.by_split and 1 < len(self.numbers) <= 5
         return {

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from configs.errors import with_reasons
+from configs.errors import join_first, with_reasons
 from configs.settings import Rule
 from models.backbones import BACKBONES
 from models.backbones.backbone import Backbone
@@ -74,6 +74,17 @@ def interval(results: Mapping[str, Any]) -> str:
     return "{:.1%} to {:.1%}".format(*results["interval"])
 
 
+def near_copies_note(found: Mapping[str, Any]) -> str:
+    pairs = join_first(f"{test} (like {trained})" for test, trained in found["videos"].items())
+    note = (
+        f"{len(found['videos']):,} test videos look like near-copies of training videos: {pairs}."
+    )
+    rest = found["without"]
+    if not rest["test_videos"]:
+        return f"{note} That is all of them, so the accuracy says nothing of new recordings."
+    return f"{note} On the other {rest['test_videos']:,}, the accuracy is {rest['accuracy']:.1%}."
+
+
 def print_results(results: Mapping[str, Any]) -> None:
     print()
     table = accuracy_table(results)
@@ -93,11 +104,14 @@ def print_results(results: Mapping[str, Any]) -> None:
         print(with_reasons(skipped))
     for note in results["notes"]:
         print(note)
+    if found := results.get("near_copies"):
+        print(near_copies_note(found))
     if gain := results.get("depth_adds"):
         print(
             f"Depth adds {points(gain)} points to the {gain['accuracy_without']:.1%} of the same "
             "fusion without it (paired 95% interval)"
         )
+    print(f"Always guessing the largest class gets {results['largest_class_accuracy']:.1%}")
     print(
         f"Accuracy {results['accuracy']:.1%} on {results['test_videos']:,} test videos, by "
         f"{results['protocol']} (95% interval: {interval(results)})"

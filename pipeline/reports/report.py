@@ -1,6 +1,7 @@
 """`report.html`: a run's results as one page that needs no network and no scripts."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,19 @@ import numpy as np
 
 from configs.errors import DamagedArtifactError
 from configs.loading import flatten
+from models.maps.jpeg import JpegFrames
 from models.maps.motion import mdmm
 from models.maps.shading import depth_images, motion_images
 from models.rows import evenly_spaced, take
 from models.streams import uses_depth
 from pipeline.reports import pictures
-from pipeline.reports.console import accuracy_table
+from pipeline.reports.console import accuracy_table, near_copies_note
 from pipeline.reports.pages import embedded, render
 from storage.cache.artifacts import read_arrays
 from tasks.running.job import Job
 from tasks.running.video import Video
 from tasks.steps.depth import depth_step
+from tasks.steps.frames import FramesStep
 
 _MISTAKES = 12
 _MOMENTS = 15
@@ -41,6 +44,7 @@ def render_report(folder: Path, job: Job) -> str:
         "report.html",
         results=results,
         table=accuracy_table(results),
+        near_copies=near_copies_note(results["near_copies"]) if "near_copies" in results else "",
         charts=[(split, _charts(split)) for split in results["splits"] if "training" in split],
         per_class=_per_class(results["classes"], np.array(results["confusion"])),
         mistakes=[(m, _thumbnails(job, m.video)) for m in mistakes],
@@ -77,18 +81,25 @@ def _worst_mistakes(scores: Path, classes: list[str], job: Job) -> list[Mistake]
     return list(worst.values())[:_MISTAKES]
 
 
-def _thumbnails(job: Job, video: Video) -> list[str | None]:
-    """Draw the middle depth map and the whole video's motion. Deleted maps are not recomputed."""
-    if not uses_depth(job.settings):
-        return []
-    try:
-        maps = job.cache.read(depth_step(job.workspace), video)["depth"]
-        depth = take(maps, evenly_spaced(range(len(maps)), _MOMENTS))
-    except DamagedArtifactError:
-        return [None, None]
-    stacks = [depth_images(depth), motion_images(mdmm(depth, length=_MOMENTS))]
-    middles = (pictures.colorize(images[len(images) // 2]) for images in stacks)
-    return [embedded(pictures.encode(picture, ".jpg")) for picture in middles]
+def _thumbnails(job: Job, video: Video) -> dict[str, str | None]:
+    """Draw the middle frame, its depth and the whole video's motion. None means it was deleted."""
+    drawn: dict[str, np.ndarray | None] = {}
+    if not job.settings.from_sensor:
+        drawn["colour"] = None
+        with suppress(DamagedArtifactError):
+            frames = JpegFrames(job.cache.read(FramesStep.of(job.workspace), video))
+            drawn["colour"] = frames[len(frames) // 2]
+    if uses_depth(job.settings):
+        drawn |= {"depth": None, "motion": None}
+        with suppress(DamagedArtifactError):
+            maps = job.cache.read(depth_step(job.workspace), video)["depth"]
+            depth = take(maps, evenly_spaced(range(len(maps)), _MOMENTS))
+            drawn["depth"] = pictures.colorize(depth_images(depth)[len(depth) // 2])
+            drawn["motion"] = pictures.colorize(motion_images(mdmm(depth, length=_MOMENTS))[0])
+    return {
+        name: None if picture is None else embedded(pictures.encode(picture, ".jpg"))
+        for name, picture in drawn.items()
+    }
 
 
 def _charts(split: dict[str, Any]) -> dict[str, str]:

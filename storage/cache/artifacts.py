@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ _DEFLATED = {"compression": 1, "shuffle": True}  # gzip has a checksum of its ow
 _MIN_COMPRESSED_BYTES = 512
 _CHUNK_BYTES = 2**14
 _NUMBERS_CHUNK_BYTES = 2**11  # For short lists, such as each frame's time.
+# HDF5 keeps text attributes where its own checksums do not reach, so we add one for these.
+_CHECKED_ATTRIBUTES = ("format", "stage", "settings", "recipes", "splits")
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -148,9 +151,14 @@ def create(path: Path, **attributes: object) -> Iterator[Writer]:
             with h5py.File(raw_file, "w", libver=("v110", "v110"), rdcc_nbytes=2**18) as file:
                 writer = Writer(file, raw_file)
                 writer.annotate(format=FORMAT, format_version=FORMAT_VERSION, **attributes)
+                writer.annotate(checksum=_checksum(file.attrs))
                 yield writer
         finally:
             raw_file.raise_any_error()
+
+
+def _checksum(attributes: Mapping[str, object]) -> int:
+    return zlib.crc32(ascii([attributes.get(name) for name in _CHECKED_ATTRIBUTES]).encode())
 
 
 def finished_size(path: str | Path) -> int:
@@ -207,7 +215,10 @@ class Reader:
     def attributes(self) -> dict[str, Any]:
         with _errors_as_damage(self.path):
             items = self.file.attrs.items()
-            return {k: v.item() if isinstance(v, np.generic) else v for k, v in items}
+            found = {k: v.item() if isinstance(v, np.generic) else v for k, v in items}
+        if "checksum" in found and found["checksum"] != _checksum(found):
+            raise DamagedArtifactError(self.path)
+        return found
 
     def __getitem__(self, name: str) -> StoredRows:
         with _errors_as_damage(self.path):

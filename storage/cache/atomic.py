@@ -36,8 +36,8 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
-def write_json(path: Path, content: object, *, indent: int | None = None) -> None:
-    write_text(path, json.dumps(content, indent=indent) + "\n")
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -19,7 +19,6 @@ class SplitModel(ABC):
 
     workspace: Workspace
     classes: Sequence[str]
-    tested: frozenset[str]  # The digests of the split's test videos.
 
     @abstractmethod
     def predict(self, clip: Chain, windows: Windows) -> np.ndarray:
@@ -36,9 +35,7 @@ class SplitModel(ABC):
 
     @classmethod
     @abstractmethod
-    def from_arrays(
-        cls, workspace: Workspace, classes: Sequence[str], tested: frozenset[str], arrays: Arrays
-    ) -> Self: ...
+    def from_arrays(cls, workspace: Workspace, classes: Sequence[str], arrays: Arrays) -> Self: ...
 
 
 def with_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:

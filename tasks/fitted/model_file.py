@@ -36,15 +36,14 @@ def write_model(path: Path, workspace: Workspace, splits: Mapping[int, SplitMode
     stored, embedded = _settings_to_store(workspace)
     recipes = _MODELS[workspace.settings.method].recipes(workspace)
     with artifacts.create(
-        path, stage="model", settings=stored, recipes=recipes, splits=list(splits)
+        path, stage="model", settings=stored, recipes=recipes, splits=sorted(splits)
     ) as writer:
         for name, file in embedded.items():
             with file.open("rb") as source:
                 while piece := source.read(_COPY_BYTES):
                     writer.append(name, np.frombuffer(piece, np.uint8), uncompressed_rows=2**16)
         for number, model in splits.items():
-            lists = {"classes": np.array(model.classes), "tested": np.array(sorted(model.tested))}
-            writer.put(lists | model.arrays(), f"split{number}/")
+            writer.put({"classes": np.array(model.classes)} | model.arrays(), f"split{number}/")
 
 
 def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
@@ -71,8 +70,7 @@ def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
     models = {}
     for number in json.loads(attributes["splits"]):
         arrays = artifacts.read_arrays(path, group=f"split{number}")
-        classes, tested = arrays["classes"].tolist(), frozenset(arrays["tested"].tolist())
-        models[number] = kind.from_arrays(workspace, classes, tested, arrays)
+        models[number] = kind.from_arrays(workspace, arrays["classes"].tolist(), arrays)
     return models
 
 

@@ -53,7 +53,5 @@ class PrnnModel(SplitModel):
         return with_prefix("network/", self.weights)
 
     @classmethod
-    def from_arrays(
-        cls, workspace: Workspace, classes: Sequence[str], tested: frozenset[str], arrays: Arrays
-    ) -> Self:
-        return cls(workspace, classes, tested, under_prefix("network/", arrays))
+    def from_arrays(cls, workspace: Workspace, classes: Sequence[str], arrays: Arrays) -> Self:
+        return cls(workspace, classes, under_prefix("network/", arrays))

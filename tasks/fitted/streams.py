@@ -78,9 +78,7 @@ class FusedModel(SplitModel):
         return arrays
 
     @classmethod
-    def from_arrays(
-        cls, workspace: Workspace, classes: Sequence[str], tested: frozenset[str], arrays: Arrays
-    ) -> Self:
+    def from_arrays(cls, workspace: Workspace, classes: Sequence[str], arrays: Arrays) -> Self:
         streams, weights = {}, {}
         for name, stream in workspace.settings.streams.items():
             own = under_prefix(f"{name}/", arrays)
@@ -90,4 +88,4 @@ class FusedModel(SplitModel):
             encoder = encoder_type(stream).from_arrays(under_prefix("codebook/", own))
             streams[name] = StreamModel(step, encoder, Classifier(under_prefix("classifier/", own)))
             weights[name] = float(own["weight"])
-        return cls(workspace, classes, tested, streams, weights)
+        return cls(workspace, classes, streams, weights)

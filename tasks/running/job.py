@@ -18,6 +18,7 @@ from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
 from storage.datasets.dataset import Dataset
 from storage.media.files import content_files
 from tasks.running.cache import Cache
+from tasks.running.groups import Likeness, compare_videos
 from tasks.running.progress import Progress
 from tasks.running.splits import Protocol, choose_protocol, chosen_numbers
 from tasks.running.video import Video
@@ -37,13 +38,13 @@ class Flags(NamedTuple):
 
 
 class Job:
-    def __init__(self, flags: Flags) -> None:
+    def __init__(self, flags: Flags, *, saves_model: bool = True) -> None:
         named = NAMED.get(flags.dataset)
         if flags.data_dir and not named:
             raise Depth2ActionError(
                 f"--data-dir goes with a named dataset ({', '.join(NAMED)}), not {flags.dataset}"
             )
-        self.flags = flags
+        self.flags, self._saves_model = flags, saves_model
         location = (flags.data_dir or f"data/{flags.dataset}") if named else flags.dataset
         self.location = Path(location).expanduser().resolve()
         self.settings = self._load_settings()
@@ -143,9 +144,14 @@ class Job:
             return self._given_protocol
         return self.workspace.memoize((Protocol, self.skipped_files()), self._make_folds)
 
+    @property
+    def fitted_splits(self) -> list[int]:
+        """The numbers of the splits to train on. Only a saved model needs that of all clips."""
+        return list(self.protocol.fits if self._saves_model else self.protocol.splits)
+
     @cached_property
     def _given_protocol(self) -> Protocol:
-        return choose_protocol(self.dataset, self.listed, self.settings)
+        return choose_protocol(self.dataset, self.listed, self.settings, self.likeness)
 
     def _make_folds(self) -> Protocol:
         # Identical files merge their groups. Two empty files must not, so copies are opened first.
@@ -154,7 +160,13 @@ class Job:
         kept = [video for video in usable if copies[video.digest] == 1 or self._can_open(video)]
         if not kept:
             raise Depth2ActionError(f"None of the videos in {self.location} can be used")
-        return choose_protocol(self.dataset, kept, self.settings)
+        return choose_protocol(self.dataset, kept, self.settings, self.likeness)
+
+    def likeness(self) -> Likeness:
+        """Return which videos look alike. A sensor's recordings have no colours to tell by."""
+        if self.settings.from_sensor:
+            return Likeness({}, {}, has_one_backdrop=True)
+        return self.workspace.memoize(Likeness, lambda: compare_videos(self.listed, self.root))
 
     def _can_open(self, video: Video) -> bool:
         try:

@@ -9,13 +9,23 @@ from configs.errors import Depth2ActionError, join_first
 from storage.cache.atomic import abandoned_files
 from tasks.cluster.hardware import gigaflops_per_second
 from tasks.running import history
+from tasks.running.groups import SCENES_FOLDER
 from tasks.running.job import Job
 from tasks.running.part import Part
 from tasks.running.progress import log
+from tasks.running.runs import RUNS_FOLDER, record_run
 from tasks.running.skips import SKIPS_FOLDER
 
 _MIN_GIGAFLOPS_TO_ESTIMATE = 1e5  # This is about an hour on a slow core.
-_RECORD_FOLDERS = (SKIPS_FOLDER, "index", "pins", history.FAILURES, history.TIMINGS)
+_RECORD_FOLDERS = (
+    SKIPS_FOLDER,
+    RUNS_FOLDER,
+    SCENES_FOLDER,
+    "index",
+    "pins",
+    history.FAILURES,
+    history.TIMINGS,
+)
 
 
 def find_abandoned_files(root: Path, stage_folders: Sequence[str]) -> list[Path]:
@@ -33,6 +43,7 @@ def preflight(
         weights.fetch()
 
     job.root.mkdir(parents=True, exist_ok=True)
+    record_run(job)
     for path in find_abandoned_files(job.root, stage_folders):
         path.unlink(missing_ok=True)
     needed, free = sum(part.expected_bytes() for part in parts), shutil.disk_usage(job.root).free

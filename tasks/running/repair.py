@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from configs.errors import DamagedArtifactError
-from storage.cache.atomic import set_aside, write_text
+from storage.cache.atomic import set_aside
+from storage.cache.integrity import write_checked
 from tasks.running.progress import log
 
 
@@ -29,8 +30,9 @@ def keep_copy(path: Path) -> None:
         log(f"Keeping the old {path.name} as {set_aside(path)}")
 
 
-def write_result(path: Path, text: str) -> None:
+def write_result(path: Path, content: str | bytes) -> None:
     """Write a result. An existing file with different content is moved aside first."""
-    if path.exists() and path.read_bytes() != text.encode(errors="replace"):
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    if path.exists() and path.read_bytes() != data:
         keep_copy(path)
-    write_text(path, text)
+    write_checked(path, data)

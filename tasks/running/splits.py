@@ -1,14 +1,17 @@
 """Which videos train and which are tested: the dataset's own splits, or cross-validation."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from configs.errors import Depth2ActionError, join_first
 from configs.settings import Data, Settings
 from models.classifiers.folds import assign_folds, join_groups
 from storage.datasets.dataset import Dataset
+from tasks.running.groups import Likeness, find_groups
 from tasks.running.video import Video
+
+ALL_CLIPS = 0  # After cross-validation, this split trains the saved model and tests nothing.
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,30 @@ class Protocol:
     description: str
     splits: dict[int, SplitVideos]  # They are numbered from 1.
     notes: list[str]
+    all_clips: SplitVideos | None = None  # Only cross-validation has this.
+
+    @property
+    def fits(self) -> dict[int, SplitVideos]:
+        """Every split that a model is trained on."""
+        return self.splits | ({ALL_CLIPS: self.all_clips} if self.all_clips else {})
+
+    def pools[T](self, by_split: Sequence[T]) -> list[Sequence[T]]:
+        """Return the sets of splits whose test videos are scored together, to be averaged.
+
+        Folds are pooled, since a small fold would otherwise count as much as a large one.
+        """
+        return [by_split] if self.all_clips else [[each] for each in by_split]
 
 
-def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -> Protocol:
-    """Return the splits. `videos` are all the clips or, for cross-validation, the usable ones."""
+def choose_protocol(
+    dataset: Dataset, videos: list[Video], settings: Settings, likeness: Callable[[], Likeness]
+) -> Protocol:
+    """Return the splits. `videos` are all the clips or, for cross-validation, the usable ones.
+
+    `likeness` reads the videos, so it is called only if groups have to be found.
+    """
     _check_labels(videos)
-    notes = list(dataset.notes)
+    notes, all_clips = [*dataset.notes, *_label_conflicts(videos)], None
     if dataset.splits:
         if settings.data.train_only:
             raise Depth2ActionError("data.train_only is for cross-validation, not a given split")
@@ -39,14 +60,18 @@ def choose_protocol(dataset: Dataset, videos: list[Video], settings: Settings) -
         if not dataset.official:
             splits = [_without_overlap(split, notes) for split in splits]
     else:
-        splits = _cross_validate(videos, settings, notes)
+        kind = "group"
+        if not any(video.group for video in videos):
+            videos, kind, note = find_groups(videos, likeness())
+            notes.append(note)
+        splits, all_clips = _cross_validate(videos, settings, notes), SplitVideos(videos, [])
         description = f"{len(splits)}-fold cross-validation"
-        if any(video.group for video in videos):
-            description += ", by group"
+        if kind:
+            description += f", by {kind}"
     if any(len({v.group.casefold() or v.digest for v in split.train}) < 2 for split in splits):
         notes.append("A split trains on one group alone, so its probabilities are not calibrated.")
     chosen = {number: splits[number - 1] for number in chosen_numbers(settings.data, len(splits))}
-    return Protocol(description, chosen, notes)
+    return Protocol(description, chosen, notes, all_clips)
 
 
 def chosen_numbers(data: Data, count: int) -> list[int]:
@@ -75,11 +100,29 @@ def _check_labels(videos: list[Video]) -> None:
         raise Depth2ActionError(f"Training needs two classes, and all is {videos[0].label!r}")
 
 
+def _label_conflicts(videos: list[Video]) -> list[str]:
+    """Return a note that names any identical files whose labels differ."""
+    copies = defaultdict(list)
+    for video in videos:
+        if video.digest:
+            copies[video.digest].append(video)
+    conflicts = [
+        " and ".join(f"{video.name} ({video.label})" for video in same)
+        for same in copies.values()
+        if len({video.label for video in same}) > 1
+    ]
+    if not conflicts:
+        return []
+    listed = join_first(conflicts, separator="; ")
+    return [f"Identical files have different labels, of which at most one is right: {listed}"]
+
+
 def _without_overlap(split: SplitVideos, notes: list[str]) -> SplitVideos:
     tested = {video.digest for video in split.test} - {""}
     if copies := [video.name for video in split.train if video.digest in tested]:
         notes.append(f"Left out of training, as copies of test videos: {join_first(copies)}")
-    if shared := {v.group for v in split.train} & {v.group for v in split.test} - {""}:
+    tested_groups = {video.group.casefold() for video in split.test} - {""}
+    if shared := tested_groups & {video.group.casefold() for video in split.train}:
         notes.append(
             f"The given split has these groups on both sides: {join_first(sorted(shared))}"
         )

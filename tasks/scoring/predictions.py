@@ -47,8 +47,9 @@ class SplitPredictions:
         self.truth = np.array([self.classes.index(video.label) for video in self.videos])
         self.models: dict[str, StreamModel] = {}
         self.by_stream = {name: self._from_stream(name, svm) for name, svm in svms.items()}
-        for name, file in settings.fusion.scores.items():
-            self.by_stream[name] = {"early": self._from_file(file, number)}
+        if self.videos:
+            for name, file in settings.fusion.scores.items():
+                self.by_stream[name] = {"early": self._from_file(file, number)}
 
     def rules(self, names: Sequence[str]) -> list[Rule]:
         """Return the rules that any of these streams has. End-to-end needs all to be fine-tuned."""
@@ -92,7 +93,7 @@ class SplitPredictions:
         if svm.tuning:
             by_file, unseen = svm.sibling(ClassifyVideos).read(), set(svm.tuning.held_out())
             by_rule["end-to-end"] = Predictions(
-                np.stack([by_file[video.file] for video in self.videos]),
+                np.array([by_file[video.file] for video in self.videos]),
                 {n: by_file[v.file] for n, v in enumerate(self.training) if v in unseen},
             )
         return by_rule

@@ -9,7 +9,7 @@ from models.classifiers.fusion import expand_classes
 from storage.cache.artifacts import read_arrays, read_attributes
 from tasks.fitted.model import under_prefix
 from tasks.fitted.prnn import PrnnModel
-from tasks.scoring.results import SplitResult, accuracy_metrics
+from tasks.scoring.results import SplitResult
 from tasks.stages.prnn import last_stage
 from tasks.stages.prnn_stage import PrnnStage
 from tasks.stages.stage import Stage
@@ -20,7 +20,7 @@ _MOMENTS = np.linspace(0, 1, 21)  # The confidence is reported at these fraction
 def trained_parts(task: Stage) -> list[Stage]:
     job = task.job
     job.check_trainable()
-    return [last_stage(task, v, n) for n in job.protocol.splits for v in job.settings.prnn.variants]
+    return [last_stage(task, v, n) for n in job.fitted_splits for v in job.settings.prnn.variants]
 
 
 def inputs(task: Stage) -> list[Stage]:
@@ -30,13 +30,18 @@ def inputs(task: Stage) -> list[Stage]:
     return [last[0].depth_stage(), *whole_stages]
 
 
+def fitted_model(task: Stage, number: int) -> PrnnModel:
+    return _model(last_stage(task, task.job.settings.prnn.variants[0], number))
+
+
 def score(task: Stage, number: int, classes: list[str]) -> tuple[SplitResult, PrnnModel]:
     stages = {v: last_stage(task, v, number) for v in task.job.settings.prnn.variants}
     headline = next(iter(stages.values()))
     videos, models = headline.test_videos(), {v: _model(stage) for v, stage in stages.items()}
     truth = np.array([classes.index(video.label) for video in videos])
 
-    finals, confidence = {}, {}
+    finals: dict[str, np.ndarray] = {}
+    confidence = {}
     for variant, stage in stages.items():
         model = models[variant]
         by_video = [
@@ -57,7 +62,7 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[SplitResult, Pr
         videos,
         truth,
         next(iter(finals.values())),
-        metrics={"variants": {v: accuracy_metrics(p, truth) for v, p in finals.items()}},
+        by_variant=finals,
         details={"training": histories, "confidence": confidence},
         notes=[note for stage in stages.values() for note in stage.notes()],
     )
@@ -67,9 +72,8 @@ def score(task: Stage, number: int, classes: list[str]) -> tuple[SplitResult, Pr
 def _model(stage: PrnnStage) -> PrnnModel:
     """Return the stage's model, without the layers that only training uses."""
     classes = read_arrays(stage.path, "classes")["classes"].tolist()
-    tested = frozenset(video.digest for video in stage.test_videos())
     weights = under_prefix("network.", stage.read_finished() or stage.read_weights())
-    return PrnnModel(stage.job.workspace, classes, tested, weights)
+    return PrnnModel(stage.job.workspace, classes, weights)
 
 
 def _predict_frames(stage: PrnnStage, model: PrnnModel) -> list[np.ndarray]:

@@ -1,7 +1,8 @@
 """Turn each split's probabilities into `results.json` and `predictions.csv`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -14,8 +15,10 @@ from models.classifiers.metrics import (
     wilson_interval,
 )
 from storage.tables import to_csv
-from tasks.running.splits import linked_groups
+from tasks.running.splits import Protocol, linked_groups
 from tasks.running.video import Video
+
+type Tree = dict[str, Any]  # Its values are leaves, or trees in turn.
 
 
 @dataclass(frozen=True)
@@ -27,44 +30,29 @@ class SplitResult:
     videos: Sequence[Video]
     truth: np.ndarray
     probabilities: np.ndarray
-    metrics: dict[str, Any]  # The method's own tables, which are averaged over the splits.
     details: dict[str, Any]  # Other entries for this split in results.json.
+    by_rule: Tree = field(default_factory=dict)  # The probabilities of `streams` and of `fused`.
+    by_variant: dict[str, np.ndarray] = field(default_factory=dict)  # Those of PRNN's variants.
     without_depth: np.ndarray | None = None  # The probabilities when depth is left out of fusion.
     notes: Sequence[str] = ()
 
 
-def accuracy_of(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    return float(is_correct(probabilities, truth).mean())
+def is_correct(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return np.asarray(probabilities.argmax(axis=1) == truth, int)
 
 
-def accuracy_metrics(probabilities: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    return {
-        "accuracy": accuracy_of(probabilities, truth),
-        "mean_class_accuracy": mean_class_accuracy(_confusion(probabilities, truth)),
-    }
-
-
-def summarize(splits: Sequence[SplitResult], classes: Sequence[str]) -> dict[str, Any]:
-    metrics = [
-        accuracy_metrics(split.probabilities, split.truth) | split.metrics for split in splits
-    ]
-    mean, tested = _mean(metrics), len({video for split in splits for video in split.videos})
+def summarize(
+    splits: Sequence[SplitResult], classes: Sequence[str], protocol: Protocol
+) -> dict[str, Any]:
+    parts = [_measure(pool) for pool in protocol.pools(splits)]
+    mean, tested = _combine(fmean, parts), len({v for split in splits for v in split.videos})
     return {
         **mean,
         "interval": wilson_interval(mean["accuracy"], tested),
         "test_videos": tested,
-        **_depth_gain(splits),
-        "splits": [
-            {
-                "split": split.number,
-                "train_videos": split.train_videos,
-                "test_videos": len(split.videos),
-                "interval": wilson_interval(own["accuracy"], len(split.videos)),
-                **own,
-                **split.details,
-            }
-            for split, own in zip(splits, metrics, strict=True)
-        ],
+        **_depth_gain(splits, protocol),
+        "splits": list(map(_describe_split, splits)),
+        "groups": _by_group(splits),
         "classes": list(classes),
         "confusion": np.sum(
             [_confusion(s.probabilities, s.truth) for s in splits], axis=0
@@ -72,19 +60,93 @@ def summarize(splits: Sequence[SplitResult], classes: Sequence[str]) -> dict[str
     }
 
 
-def paired_gain(videos: Sequence[Sequence[Video]], gains: Sequence[np.ndarray]) -> dict[str, Any]:
+def mean_over(protocol: Protocol, values: Sequence[np.ndarray]) -> float:
+    """Return the protocol's mean of a value that each split has for each of its test videos."""
+    return fmean(np.concatenate(pool).mean() for pool in protocol.pools(values))
+
+
+def paired_gain(
+    protocol: Protocol, videos: Sequence[Sequence[Video]], gains: Sequence[np.ndarray]
+) -> dict[str, Any]:
     """Return the mean gain and its interval. `gains` has 1, 0 or -1 for each split's videos."""
+    pooled = [np.concatenate(pool) for pool in protocol.pools(gains)]
     all_videos = [video for split in videos for video in split]
     _, groups = np.unique(linked_groups(all_videos), return_inverse=True)
-    by_split = np.split(groups, np.cumsum([len(split) for split in videos])[:-1])
-    return {"gain": fmean(map(np.mean, gains)), "interval": paired_interval(gains, by_split)}
+    by_pool = np.split(groups, np.cumsum([len(pool) for pool in pooled])[:-1])
+    return {"gain": mean_over(protocol, gains), "interval": paired_interval(pooled, by_pool)}
 
 
-def is_correct(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return np.asarray(probabilities.argmax(axis=1) == truth, int)
+def without_videos(splits: Sequence[SplitResult], names: Collection[str]) -> dict[str, Any]:
+    """Return how many test videos do not have one of these names, and the accuracy on them."""
+    correct = [right for _, video, _, right in _rows(splits) if video.name not in names]
+    return {"test_videos": len(correct), "accuracy": fmean(correct) if correct else None}
 
 
-def _depth_gain(splits: Sequence[SplitResult]) -> dict[str, Any]:
+def predictions_csv(splits: Sequence[SplitResult], classes: Sequence[str]) -> str:
+    header = "split", "video", "label", "predicted", "probability", "correct", "group"
+    rows = (
+        (number, v.name, v.label, classes[int(p.argmax())], round(p.max(), 6), correct, v.group)
+        for number, v, p, correct in _rows(splits)
+    )
+    return to_csv(header, rows)
+
+
+def _rows(splits: Sequence[SplitResult]) -> Iterator[tuple[int, Video, np.ndarray, int]]:
+    """Yield each test's split, video and probabilities, and 1 if they are right or else 0."""
+    for split in splits:
+        correct = is_correct(split.probabilities, split.truth).tolist()
+        for video, row, right in zip(split.videos, split.probabilities, correct, strict=True):
+            yield split.number, video, row, right
+
+
+def _measure(splits: Sequence[SplitResult]) -> Tree:
+    """Return the accuracies on these splits' test videos, taken together."""
+    truth = np.concatenate([split.truth for split in splits])
+
+    def top1(probabilities: Sequence[np.ndarray]) -> float:
+        return float(is_correct(np.concatenate(probabilities), truth).mean())
+
+    def both(probabilities: Sequence[np.ndarray]) -> dict[str, float]:
+        confusion = _confusion(np.concatenate(probabilities), truth)
+        return {
+            "accuracy": top1(probabilities),
+            "mean_class_accuracy": mean_class_accuracy(confusion),
+        }
+
+    measures: Tree = both([split.probabilities for split in splits])
+    measures["largest_class_accuracy"] = float(np.bincount(truth).max() / len(truth))
+    measures |= _combine(top1, [split.by_rule for split in splits])
+    if variants := _combine(both, [split.by_variant for split in splits]):
+        measures["variants"] = variants
+    return measures
+
+
+def _describe_split(split: SplitResult) -> dict[str, Any]:
+    measures = _measure([split])
+    return {
+        "split": split.number,
+        "train_videos": split.train_videos,
+        "test_videos": len(split.videos),
+        "interval": wilson_interval(measures["accuracy"], len(split.videos)),
+        **measures,
+        **split.details,
+    }
+
+
+def _by_group(splits: Sequence[SplitResult]) -> list[dict[str, Any]]:
+    """Return each group's accuracy, the worst first."""
+    spelling: dict[str, str] = {}
+    correct = defaultdict(list)
+    for _, video, _, right in _rows(splits):
+        if video.group:
+            correct[spelling.setdefault(video.group.casefold(), video.group)].append(right)
+    return [
+        {"group": group, "accuracy": fmean(correct[group]), "tests": len(correct[group])}
+        for group in sorted(correct, key=lambda group: (fmean(correct[group]), group))
+    ]
+
+
+def _depth_gain(splits: Sequence[SplitResult], protocol: Protocol) -> dict[str, Any]:
     without = [is_correct(s.without_depth, s.truth) for s in splits if s.without_depth is not None]
     if not without:
         return {}
@@ -92,27 +154,16 @@ def _depth_gain(splits: Sequence[SplitResult]) -> dict[str, Any]:
         is_correct(s.probabilities, s.truth) - right
         for s, right in zip(splits, without, strict=True)
     ]
-    gain = paired_gain([split.videos for split in splits], gains)
-    return {"depth_adds": gain | {"accuracy_without": fmean(map(np.mean, without))}}
+    gain = paired_gain(protocol, [split.videos for split in splits], gains)
+    return {"depth_adds": gain | {"accuracy_without": mean_over(protocol, without)}}
 
 
 def _confusion(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return confusion_matrix(truth, probabilities.argmax(axis=1), probabilities.shape[1])
 
 
-def _mean(trees: Sequence[Any]) -> Any:
+def _combine(function: Callable[[Any], Any], trees: Sequence[Any]) -> Any:
+    """Return a tree of the same shape, with `function` applied to each leaf's list of values."""
     if not isinstance(trees[0], dict):
-        return fmean(trees)
-    return {key: _mean([tree[key] for tree in trees]) for key in trees[0]}
-
-
-def predictions_csv(splits: Sequence[SplitResult], classes: Sequence[str]) -> str:
-    def rows() -> Iterator[tuple[object, ...]]:
-        for split in splits:
-            for video, probabilities in zip(split.videos, split.probabilities, strict=True):
-                predicted = classes[probabilities.argmax()]
-                confidence = round(probabilities.max(), 6)
-                correct = int(predicted == video.label)
-                yield split.number, video.name, video.label, predicted, confidence, correct
-
-    return to_csv(("split", "video", "label", "predicted", "probability", "correct"), rows())
+        return function(trees)
+    return {key: _combine(function, [tree[key] for tree in trees]) for key in trees[0]}

@@ -96,14 +96,14 @@ class ClassifyVideos(_AfterTuning):
     def fit(self) -> None:
         step, videos = self.step, self._videos()
         maps = (self.job.cache.read(step.inputs[0], video) for video in videos)
-        probabilities = np.stack(list(step.classify((each, None) for each in maps)))
+        probabilities = np.array(list(step.classify((each, None) for each in maps)))
         attributes = {
             "precision": step.runtime.precision,
             "network": self.sibling(FineTune).fingerprint(),
         }
         with self.create(units="probabilities", **attributes) as writer:
             writer.put(
-                {"videos": np.array([v.file for v in videos]), "probabilities": probabilities}
+                {"videos": np.array([v.file for v in videos], str), "probabilities": probabilities}
             )
 
     def read(self) -> dict[str, np.ndarray]:

@@ -17,13 +17,15 @@ from storage.scores import read_scores
 from tasks.fitted.model import SplitModel
 from tasks.fitted.model_file import resolved_settings, write_model
 from tasks.running import history
+from tasks.running.groups import near_copies_across
 from tasks.running.repair import keep_copy, write_result
+from tasks.running.splits import ALL_CLIPS
 from tasks.scoring import prnn as prnn_scoring
 from tasks.scoring import streams as stream_scoring
-from tasks.scoring.results import SplitResult, predictions_csv, summarize
+from tasks.scoring.results import SplitResult, predictions_csv, summarize, without_videos
 from tasks.stages.stage import Stage
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Scoring(Protocol):
@@ -31,6 +33,7 @@ class Scoring(Protocol):
 
     def trained_parts(self, task: Stage) -> list[Stage]: ...
     def inputs(self, task: Stage) -> list[Stage]: ...
+    def fitted_model(self, task: Stage, number: int) -> SplitModel: ...
     def score(
         self, task: Stage, number: int, classes: list[str]
     ) -> tuple[SplitResult, SplitModel]: ...
@@ -105,10 +108,7 @@ class Evaluate(Stage):
 
     def remaining(self) -> int:
         """Count the missing or damaged files. No later stage would notice, so read them fully."""
-        if damaged := sum(not is_intact(path) for path in self.artifacts()):
-            return damaged
-        rows = sum(len(self.job.usable(split.test)) for split in self.job.protocol.splits.values())
-        return int((self.results / "predictions.csv").read_bytes().count(b"\n") <= rows)
+        return sum(not is_intact(path) for path in self.artifacts())
 
     def work(self, advance: Callable[[], None]) -> None:
         job, folder, missing = self.job, self.results, self.remaining()
@@ -118,6 +118,8 @@ class Evaluate(Stage):
             for number in job.protocol.splits:
                 split, models[number] = self.scoring.score(self, number, classes)
                 scored.append(split)
+            if job.protocol.all_clips:
+                models[ALL_CLIPS] = self.scoring.fitted_model(self, ALL_CLIPS)
             write_model(folder / "model.h5", job.workspace, models)
             self._write_scores(scored, classes)
             write_result(folder / "predictions.csv", predictions_csv(scored, classes))
@@ -128,7 +130,8 @@ class Evaluate(Stage):
             "dataset": job.name,
             "protocol": job.protocol.description,
             "videos": len(job.videos),
-            **summarize(scored, classes),
+            **summarize(scored, classes, job.protocol),
+            **self._near_copies(scored),
             "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
             "notes": list(dict.fromkeys(notes)),
             "stages": history.usage(self.walk(unfinished_only=False)),
@@ -137,6 +140,17 @@ class Evaluate(Stage):
         write_result(folder / "results.json", json.dumps(results, indent=1) + "\n")
         for _ in range(missing):
             advance()
+
+    def _near_copies(self, scored: list[SplitResult]) -> dict[str, object]:
+        """Report the test videos of a user's own split that nearly copy a training video."""
+        job = self.job
+        if job.protocol.all_clips or job.dataset.official:
+            return {}
+        (split,) = job.protocol.splits.values()
+        pairs = near_copies_across(job.usable(split.train), job.usable(split.test), job.likeness())
+        if not pairs:
+            return {}
+        return {"near_copies": {"videos": pairs, "without": without_videos(scored, pairs)}}
 
     def _write_scores(self, scored: list[SplitResult], classes: list[str]) -> None:
         settings = deciding_settings(self.job.settings)

@@ -20,7 +20,9 @@ from tasks.steps.step import Step
 class SplitStage(Stage):
     """Keys cover the usable videos only, so they are final once all the videos have been read."""
 
-    split = PartNumber(default=None, description="only this split, from 1")
+    split = PartNumber(
+        default=None, description="only this split, from 1. Cross-validation's 0 is all clips"
+    )
 
     version: ClassVar[int]
 
@@ -56,14 +58,14 @@ class SplitStage(Stage):
     def splits(self) -> list[int]:
         """Return the numbers of the splits that this task covers."""
         self.check()
-        numbers = list(self.job.protocol.splits)
+        numbers = self.job.fitted_splits
         if self.split not in (None, *numbers) and not self.is_root:
             return []  # Skipped videos have left fewer folds than there were when it was planned.
         return filter_by_flag("--split", self.split, numbers)
 
     def training_videos(self) -> list[Video]:
         """Return the training videos sorted by file, so that no fit depends on listing order."""
-        videos = self.job.usable(self.job.protocol.splits[self.split or 0].train)
+        videos = self.job.usable(self.job.protocol.fits[self.split or 0].train)
         if len({video.label for video in videos}) < 2:
             raise Depth2ActionError(
                 f"Too few clips: split {self.split} must train on two classes, and has usable "
@@ -72,7 +74,7 @@ class SplitStage(Stage):
         return sorted(videos, key=lambda video: (video.file, video.label))
 
     def test_videos(self) -> list[Video]:
-        return self.job.usable(self.job.protocol.splits[self.split or 0].test)
+        return self.job.usable(self.job.protocol.fits[self.split or 0].test)
 
     def split_videos(self) -> list[Video]:
         """Return the training and test videos sorted by file, with copies of one file once."""

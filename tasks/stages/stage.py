@@ -24,6 +24,7 @@ from tasks.running.job import Flags, Job
 from tasks.running.preflight import preflight
 from tasks.running.progress import log
 from tasks.running.repair import with_repair
+from tasks.running.runs import record_run
 from tasks.stages.parameters import Force, Location, Overrides
 
 type SlurmSection = Literal["light", "network", "fit", "tuning"]
@@ -163,7 +164,10 @@ class Stage(PortableTask):
         with plain_errors():
             if self.force and self.is_root and not self.job.is_forced:
                 self._discard_all()
-            return not any(part.remaining() for part in self.parts())
+            is_complete = not any(part.remaining() for part in self.parts())
+            if is_complete and self.is_root:  # Otherwise the checks before the work record it.
+                record_run(self.job)
+            return is_complete
 
     def requires(self) -> list[Stage]:
         with plain_errors():

@@ -12,8 +12,8 @@ from configs.errors import Depth2ActionError
 from configs.loading import PRESETS, load_settings
 from configs.settings import Depth, Frames, Settings
 from storage.cache.artifacts import create
-from storage.cache.atomic import atomic_path, write_json
-from storage.cache.integrity import is_intact, tensors_digest
+from storage.cache.atomic import atomic_path
+from storage.cache.integrity import is_intact, tensors_digest, write_checked
 from storage.cache.keys import content_digests, derive_key
 from storage.media.files import content_files, find_videos, stem
 from tasks.cluster.workers import PortableTask
@@ -116,7 +116,7 @@ class TrainDepth(PortableTask):
                 for outdated in self.head_file.parent.glob("scores-*.json"):
                     outdated.unlink()
                 self._train()
-            write_json(self.scores_file, self._score(), indent=2)
+            write_checked(self.scores_file, f"{json.dumps(self._score(), indent=2)}\n".encode())
 
     def _train(self) -> None:
         import torch

@@ -6,8 +6,7 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from configs.errors import Depth2ActionError
-from models.backbones import VGG16
-from models.backbones import BACKBONES
+from models.backbones import BACKBONES, VGG16
 from models.backbones.c3d import inflate, load_sports1m
 from models.backbones.extractor import activations
 from models.backbones.vgg import load_vgg16

@@ -128,7 +128,7 @@ def zoedepth():
         bottleneck_features=16,
         bin_embedding_dim=128,
         bin_configurations=[indoors, indoors | {"name": "kitti", "max_depth": 80.0}],
-        num_patch_transformer_layers=1,
+        num_patch_transformer_layers=4,
         patch_transformer_hidden_size=128,
         patch_transformer_intermediate_size=16,
         patch_transformer_num_attention_heads=2,
@@ -240,17 +240,19 @@ def test_another_family_is_refused_by_name(tmp_path):
 
 def test_a_stored_model_keeps_the_reading_that_it_was_trained_on(project, tmp_path):
     save(dpt_dinov2, tmp_path / "dpt")
-    stream = "streams={a: {source: depth, network: resnet18}}"
+    stream = "streams=null streams={a: {source: depth, network: resnet18}}"
     run = project.luigi(overrides=f"depth.model={tmp_path / 'dpt'} depth.size=64 {stream}")
     file = results_folder(run) / "model.h5"
 
     def units():
-        return depth_step(Recognizer.load(file)._workspace).estimator.units
+        recognizer = Recognizer.load(file)
+        return depth_step(recognizer._workspace).estimator.units
 
     assert units() == "metres"
     with h5py.File(file, "r+") as stored:
         recipes = json.loads(stored.attrs["recipes"])
         recipes["a"]["depth"]["version"] = 1
         stored.attrs["recipes"] = json.dumps(recipes)
+        del stored.attrs["checksum"]  # Earlier releases wrote none.
     assert units() == "relative"
     assert Recognizer.load(file).predict(project.clips / "test/bar/bar3.avi").probability >= 0.5

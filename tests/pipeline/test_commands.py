@@ -80,6 +80,28 @@ def test_clean_superseded_keeps_what_is_in_use_and_other_datasets(project):
     assert project.stamps() == kept
 
 
+@pytest.mark.parametrize(("made_by", "has_records"), [("clips", True), ("copies", False)])
+def test_clean_superseded_keeps_what_a_dataset_of_copies_uses(project, made_by, has_records):
+    shutil.copytree(project.clips / "test", project.folder / "copies")
+    for dataset in (made_by, "copies"):
+        project.luigi("ExtractFrames", dataset=dataset, overrides="frames.quality=50")
+    used = {path for path in project.stamps() if path.name.startswith(("bar3", "disc3"))}
+    project.luigi("ExtractFrames", overrides="frames.quality=60")
+    if not has_records:  # Earlier releases kept none.
+        shutil.rmtree(project.work / "runs")
+    out = project.command("clean", "--superseded", "--yes", *project.flags()).stdout
+    assert set(project.stamps()) == used
+    if has_records:
+        assert f"Keeping 2 files that runs on {project.folder / 'copies'} use" in out
+
+
+def test_clean_superseded_frees_what_a_dataset_made_before_it_was_moved(project):
+    project.luigi("ExtractFrames", overrides="frames.quality=50")
+    project.clips.rename(project.folder / "moved")
+    project.command("clean", "--superseded", "--yes", *project.flags(dataset="moved"))
+    assert not project.stamps()
+
+
 def test_inspect_describes_and_draws_every_kind_of_artifact(finished, command):
     for folder in (
         "frames",
@@ -117,6 +139,41 @@ def test_compare_shows_the_settings_that_differ(finished, command):
     assert results_folder(run).name in out
     assert out.splitlines()[-1].split() == ["svm.c", "10.0", "2.0"]
     assert "stdn.window" not in out
+
+
+def save_run(folder, like, correct, groups):
+    folder.mkdir()
+    shutil.copy(like / "results.json", folder)
+    rows = [f"{n}.avi,a,{right},{groups[n]}" for n, right in enumerate(correct)]
+    (folder / "predictions.csv").write_text("\n".join(["video,label,correct,group", *rows]))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("correct", "groups", "gain", "verdict"),
+    [
+        ("1" * 40, range(40), "+50.0", "yes, better"),
+        ("0" * 40, range(40), "-50.0", "yes, worse"),
+        ("10" * 20, range(40), "+0.0", "not shown"),
+        ("1" * 40, "a" * 20 + "b" * 20, "+50.0", "not shown"),
+    ],
+)
+def test_compare_says_whether_two_runs_differ(reference, command, correct, groups, gain, verdict):
+    like = results_folder(reference[1])
+    first = save_run(Path("first"), like, "01" * 20 + "0" * 10, range(50))
+    rows = command("compare", first, save_run(Path("second"), like, correct, groups)).splitlines()
+    assert rows[-3].split()[-1] == "40"
+    assert f" {gain} (" in rows[-2]
+    assert rows[-1].endswith(verdict)
+
+
+def test_one_damaged_run_does_not_stop_compare(finished, command):
+    (whole,) = finished.work.glob("results/*")
+    damaged = shutil.copytree(whole, whole.with_name("damaged")) / "results.json"
+    damaged.write_text(damaged.read_text().replace('"accuracy": 1.0', '"accuracy": 0.0'))
+    out = command("compare", "work", code=1)
+    assert f"{damaged} is damaged" in out
+    assert "100.0%" in out
 
 
 def test_download_fetches_what_a_run_loads(command):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from storage.cache.integrity import write_checked
 from tests.support import (
     TINY,
     VIDEO_STAGES,
@@ -193,3 +194,10 @@ def test_odd_clips_and_names_with_a_transformers_model(tmp_path, depth_anything)
         assert prediction["top"][0]["probability"] == pytest.approx(
             float(row["probability"]), abs=1e-3
         )
+
+
+@pytest.mark.luigi
+def test_a_failure_to_print_the_results_is_not_exit_0(finished):
+    (results,) = finished.work.glob("results/*/results.json")
+    write_checked(results, results.read_bytes().replace(b'"largest_class_accuracy"', b'"other"'))
+    assert finished.start().wait() == 1

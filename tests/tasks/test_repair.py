@@ -10,6 +10,7 @@ import pytest
 from pipeline import Recognizer, RunDataset
 from pipeline.cli import main
 from storage.cache.artifacts import is_sound, read_arrays
+from storage.cache.integrity import is_intact
 from tests.support import TINY, Project, corrupt, cut, make_dataset
 
 LIGHT = (
@@ -24,9 +25,17 @@ READERS = {
     for index, stage in enumerate(STAGES)
 }
 READERS |= dict.fromkeys(
-    ("svms/*.h5", "skipped/*/*.json", "timings/*/*.json", "index/*.json"), ("results",)
+    (
+        "svms/*.h5",
+        "skipped/*/*.json",
+        "timings/*/*.json",
+        "index/*.json",
+        "runs/*.json",
+        "scenes/*",
+    ),
+    ("results",),
 )
-READERS |= {f"results/*/{name}": () for name in RESULTS}
+READERS |= {f"results/*/{name}": () for name in (*RESULTS, ".*.sha256")}
 
 
 def run(project):
@@ -82,6 +91,17 @@ def test_status_does_not_call_a_run_with_a_cut_result_finished(copy, capsys, nam
     cut(next(copy.work.glob(f"results/*/{name}")))
     assert main(["status", "--verify", *flags]) == 0
     assert "Finished" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_flipped_bit_that_leaves_a_result_well_formed_is_noticed(whole, copy, name):
+    (path,) = copy.work.glob(f"results/*/{name}")
+    data = bytearray(path.read_bytes())
+    data[data.index(b"mdmm" if name.endswith(".h5") else b"disc")] ^= 1
+    path.write_bytes(data)
+    assert not is_intact(path)
+    assert is_intact(run(copy) / name)
+    assert path.read_bytes() != data
 
 
 def test_a_models_single_numbers_have_a_checksum_too(copy):

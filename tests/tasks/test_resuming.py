@@ -117,7 +117,7 @@ def test_bad_files_leave_the_folds_as_they_are_without_them(finished):
         assert [split["test_videos"] for split in results_of(run)["splits"]] == [2] * 4
         predictions.append((results_folder(run) / "predictions.csv").read_text())
     assert predictions[0] == predictions[1]
-    assert len(list(finished.work.glob("svms/*"))) == 2 + 2 * 4  # Each fold was trained once.
+    assert len(list(finished.work.glob("svms/*"))) == 2 + 2 * 5  # Four folds, and all clips.
 
 
 def test_a_lack_of_memory_is_never_blamed_on_the_video(tmp_path):

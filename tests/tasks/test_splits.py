@@ -3,6 +3,7 @@ import pytest
 from configs.errors import Depth2ActionError
 from configs.loading import load_settings
 from storage.datasets.dataset import Clip, Dataset, Split
+from tasks.running.groups import Likeness
 from tasks.running.splits import choose_protocol
 from tasks.running.video import Video
 
@@ -11,7 +12,8 @@ def protocol(rows, overrides="", splits=()):
     """`rows` are words of three letters: label, group ("-" for none) and content."""
     clips = [Clip(f"{n}.avi", "", row[0], row[1].strip("-")) for n, row in enumerate(rows.split())]
     videos = [Video.of(clip, row[2]) for clip, row in zip(clips, rows.split(), strict=True)]
-    return choose_protocol(Dataset(clips, splits), videos, load_settings("", overrides))
+    settings, unlike = load_settings("", overrides), Likeness({}, {}, has_one_backdrop=True)
+    return choose_protocol(Dataset(clips, splits), videos, settings, lambda: unlike)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -35,6 +37,17 @@ def test_a_given_split_does_not_train_on_a_copy_of_a_test_video():
     found = protocol("a-1 a-2 b-3 a-1", splits=[Split([0, 1, 2], [3])])
     assert [video.name for video in found.splits[1].train] == ["1.avi", "2.avi"]
     assert "0.avi" in found.notes[0]
+
+
+def test_a_group_on_both_sides_of_a_given_split_is_named_whatever_its_letter_case():
+    found = protocol("ae1 bq2 aE3 br4", splits=[Split([0, 1], [2, 3])])
+    assert found.notes == ["The given split has these groups on both sides: e"]
+
+
+@pytest.mark.parametrize("splits", [(), [Split([0, 1, 2, 3], [4, 5])]])
+def test_one_file_under_two_labels_is_named(splits):
+    note, *_ = protocol("a-1 b-1 a-2 b-3 a-4 b-5", splits=splits).notes
+    assert note.endswith("at most one is right: 0.avi (a) and 1.avi (b)")
 
 
 @pytest.mark.parametrize(
