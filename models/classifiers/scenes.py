@@ -15,7 +15,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 _SAME_SCENE = 0.55
 _NEAR_COPY = 0.9
 _SAME_BACKDROP = 0.95
-_SAME_PIXELS = 8  # The most grey levels by which the thumbnails of two copies differ.
+_SAME_TRACE = 24  # The most grey levels by which the traces of two near-copies differ.
 _BINS = (6, 16, 16)  # Of L, a and b.
 _CHROMA = (88, 168)  # The range of a and b that nearly all video stays within.
 _CLIPS_TO_JUDGE_BY = 200
@@ -23,7 +23,9 @@ _CLIPS_TO_JUDGE_BY = 200
 
 class Signature(NamedTuple):
     colors: np.ndarray
-    thumbnails: np.ndarray
+    trace: (
+        np.ndarray
+    )  # Thumbnails of each pixel's darkest and brightest, which show all that moved.
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,14 @@ def signature(frames: Sequence[np.ndarray]) -> Signature:
     lab = cv2.cvtColor(np.concatenate(small), cv2.COLOR_BGR2Lab)
     lab[..., 1:] = lab[..., 1:].clip(_CHROMA[0], _CHROMA[1] - 1)
     counts = cv2.calcHist([lab], [0, 1, 2], None, _BINS, [0, 256, *_CHROMA, *_CHROMA]).ravel()
-    first_and_last = cv2.cvtColor(np.concatenate([small[0], small[-1]]), cv2.COLOR_BGR2GRAY)
-    thumbnails = cv2.resize(first_and_last, (16, 24), interpolation=cv2.INTER_AREA)
-    return Signature(np.sqrt(counts / counts.sum()), thumbnails.ravel())
+    grey = np.array([cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in small])
+    extremes = np.concatenate([grey.min(axis=0), grey.max(axis=0)])
+    trace = cv2.resize(extremes, (16, 24), interpolation=cv2.INTER_AREA)
+    return Signature(np.sqrt(counts / counts.sum()), trace.ravel())
 
 
 def find_scenes(signatures: Sequence[Signature], labels: Sequence[str]) -> Scenes:
-    colors, thumbnails = (np.array(column) for column in zip(*signatures, strict=True))
+    colors, traces = (np.array(column) for column in zip(*signatures, strict=True))
     _, classes = np.unique(labels, return_inverse=True)
     has_one_backdrop = _share_backdrops(colors, classes)
     scenes, near_copies = np.zeros((2, len(classes)), int)
@@ -58,7 +61,7 @@ def find_scenes(signatures: Sequence[Signature], labels: Sequence[str]) -> Scene
         # A class may look alike wherever it is filmed, as swimming does.
         scenes[members] = members[loose if loose.any() else close]
         if has_one_backdrop:
-            close = _cluster(thumbnails[members], "chebyshev", _SAME_PIXELS)
+            close = _cluster(traces[members], "chebyshev", _SAME_TRACE)
         near_copies[members] = members[close]
     return Scenes(scenes.tolist(), near_copies.tolist(), has_one_backdrop)
 

@@ -1,16 +1,15 @@
 """`depth2action clean`: free a run's stages, or the artifacts that its settings do not use."""
 
-import codecs
-import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from configs.errors import Depth2ActionError
 from pipeline.cli.flags import add_run_flags, run_flags
+from pipeline.cli.sharing import has_unrecorded_maker, shared_files
 from pipeline.cli.status import furthest_stage
 from pipeline.paper.reproduce import ReproducePaper
 from pipeline.reports.console import print_table
@@ -18,7 +17,7 @@ from storage.cache.artifacts import FORMAT, read_attributes
 from tasks.running.history import format_bytes
 from tasks.running.job import Flags, Job
 from tasks.running.preflight import find_abandoned_files
-from tasks.running.runs import record_run, recorded_runs
+from tasks.running.runs import location_of, record_file, recorded_runs
 from tasks.running.skips import SKIPS_FOLDER
 from tasks.stages.evaluate import Evaluate
 from tasks.stages.stage import Stage
@@ -55,18 +54,20 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
         raise Depth2ActionError(f"Can't tell which artifacts are in use: {problem}")
     chosen = {names[stage.lower()] for stage in stages}
 
-    own_records, other_runs = _split_records(job)
     if superseded:
-        current = {path for part in parts + _paper_parts(flags) for path in _files(part)}
+        parts += _paper_parts(flags)
+        current = {path for part in parts for path in _files(part)}
         to_delete = list(_superseded(job, current, chosen or set(STAGE_FOLDERS)))
     else:
         to_delete = [path for part in parts if part.folder in chosen for path in _files(part)]
-    for location, shared in _shared_files(other_runs, to_delete).items():
+    for user, shared in shared_files(job, set(filter(Path.exists, to_delete))).items():
         if superseded:
-            print(f"Keeping {len(shared):,} files that runs on {location} use.")
+            print(f"Keeping {len(shared):,} files for {user}")
             to_delete = [path for path in to_delete if path not in shared]
         else:
-            print(f"Runs on {location} share {len(shared):,} of these files.")
+            print(f"{len(shared):,} of these files are shared with {user}")
+    if superseded and not chosen:
+        to_delete += _outdated_records(job, parts)
     if SKIPS_FOLDER in chosen:
         to_delete += [
             job.cache.skips.record_file(video) for video, _ in job.skipped() if video.file
@@ -84,10 +85,6 @@ def clean(flags: Flags, *, stages: Sequence[str], superseded: bool, yes: bool) -
         return
     for path in to_delete:
         path.unlink(missing_ok=True)
-    if superseded and not chosen:  # This dataset's other runs no longer lay claim to anything.
-        for record in own_records:
-            record.unlink(missing_ok=True)
-        record_run(job)
     for folder in {path.parent for path in to_delete}:
         with suppress(OSError):  # The folder is not empty.
             folder.rmdir()
@@ -98,37 +95,11 @@ def _files(part: Stage) -> list[Path]:
     return part.artifacts() + part.unfinished_files()
 
 
-def _split_records(job: Job) -> tuple[list[Path], list[Flags]]:
-    """Return the files that record this dataset's runs, and the flags of other datasets' runs."""
-    runs = recorded_runs(job.root)
-    own = [file for file, flags in runs.items() if _location(flags) == job.location]
-    return own, [flags for file, flags in runs.items() if file not in own]
-
-
-def _location(recorded: Flags) -> Path:
-    return Path(recorded.data_dir or recorded.dataset).resolve()
-
-
-def _shared_files(runs: Sequence[Flags], paths: Sequence[Path]) -> dict[Path, set[Path]]:
-    """Return those of `paths` that these runs use, by their dataset's location."""
-    existing = {path for path in paths if path.exists()}
-    shared: dict[Path, set[Path]] = defaultdict(set)
-    for flags in runs if existing else ():
-        shared[_location(flags)] |= _used_by(flags, existing)
-    return {location: files for location, files in shared.items() if files}
-
-
-def _used_by(flags: Flags, paths: set[Path]) -> set[Path]:
-    try:
-        goal, _ = furthest_stage(flags)
-        return paths & {path for part in goal.walk(unfinished_only=False) for path in _files(part)}
-    except Depth2ActionError:
-        pass
-    # Its settings can't be read any more, so it may use any artifact of its videos.
-    with suppress(Depth2ActionError):
-        files = {video.file for video in Job(flags._replace(config="", set="")).listed}
-        return {path for path in paths if path.name in files}
-    return set()
+def _outdated_records(job: Job, parts: Sequence[Stage]) -> list[Path]:
+    """Return the records of this dataset's other runs, which would go on claiming shared files."""
+    current = {record_file(part.job) for part in parts}
+    runs = recorded_runs(job.root).items()
+    return [f for f, flags in runs if location_of(flags) == job.location and f not in current]
 
 
 def _paper_parts(flags: Flags) -> list[Stage]:
@@ -140,7 +111,7 @@ def _paper_parts(flags: Flags) -> list[Stage]:
 
 
 def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path]:
-    """Yield the artifacts that this dataset made, here or before a move, and no longer uses."""
+    """Yield this dataset's artifacts that these settings don't use, unless they were moved."""
     own = {video.file for video in job.listed}
     others = own - {video.file for video in job.videos}
     for stage in stages & set(STAGE_FOLDERS):
@@ -155,9 +126,8 @@ def _superseded(job: Job, current: set[Path], stages: set[str]) -> Iterator[Path
             stamp = attributes.get("format"), attributes.get("location")
             if stamp != (FORMAT, path.relative_to(job.root).as_posix()):
                 continue
-            maker = attributes["dataset"]
-            was_moved = not os.path.exists(codecs.decode(maker, "unicode_escape"))
-            if maker == job.cache.dataset or (was_moved and path.name in own):
+            is_own = attributes["dataset"] == job.cache.dataset
+            if is_own or (path.name in own and not has_unrecorded_maker(attributes)):
                 yield path
 
 

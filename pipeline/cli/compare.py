@@ -21,7 +21,8 @@ from tasks.running.progress import log
 
 _HOW_COMPUTED = ("run.", "slurm.", "depth_training.")
 # If fewer groups than this change, even all one way, that happens by chance more than 1 time in 20.
-_MIN_CHANGED_GROUPS = 6
+_MIN_GROUPS = 6
+_GAIN, _VERDICT = "gain on them (paired 95% interval)", "differs from the first"
 
 
 class Outcome(NamedTuple):
@@ -79,24 +80,26 @@ def _print_runs(runs: Sequence[Run]) -> None:
 
 
 def _difference(first: Run, other: Run) -> dict[str, str]:
-    """Compare two runs on the videos that both tested, by resampling the groups of either."""
+    """Compare two runs on the videos that both tested, resampling the coarser of their groups."""
+    if not (first.outcomes and other.outcomes):
+        return {_VERDICT: "no predictions.csv"}
     videos = [video for video in first.outcomes if video in other.outcomes]
     rows = {"videos shared with the first": f"{len(videos):,}"}
     if not videos:
         return rows
     gains = np.array([other.outcomes[v].correct - first.outcomes[v].correct for v in videos])
-    joined = join_groups(*([run.outcomes[v].group for v in videos] for run in (first, other)))
-    _, groups = np.unique(joined, return_inverse=True)
+    groupings = (join_groups([run.outcomes[v].group for v in videos]) for run in (first, other))
+    groups = min((np.unique(each, return_inverse=True)[1] for each in groupings), key=np.max)
+    if groups.max() + 1 < _MIN_GROUPS:
+        return rows | {_GAIN: f"{100 * gains.mean():+.1f}", _VERDICT: "too few groups to tell"}
     low, high = paired_interval([gains], [groups])
     changed = np.count_nonzero(np.bincount(groups, gains).round(9))
     verdict = "not shown"
-    if changed >= _MIN_CHANGED_GROUPS and not low <= 0 <= high:
+    if changed >= _MIN_GROUPS and not low <= 0 <= high:
         verdict = "yes, better" if low > 0 else "yes, worse"
     return rows | {
-        "gain on them (paired 95% interval)": points(
-            {"gain": gains.mean(), "interval": (low, high)}
-        ),
-        "differs from the first": verdict,
+        _GAIN: points({"gain": gains.mean(), "interval": (low, high)}),
+        _VERDICT: verdict,
     }
 
 

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 SCENES_FOLDER = "scenes"
 _VERSION = 1
-_SAMPLING = Frames(size=48, fps=3)
-_FRAMES_SAMPLED = 12
+_SAMPLING = Frames(size=48, fps=10)
+_FRAMES_SAMPLED = 40
 _ADVICE = "To choose the groups yourself, set data.group_pattern or give a manifest's group column."
 
 
@@ -41,7 +41,7 @@ class Likeness:
 
 class Grouping(NamedTuple):
     videos: list[Video]
-    kind: str  # What the groups are, or "" if there are none.
+    kind: str  # What the folds are by: "person", "scene", or "" for neither.
     note: str
 
 
@@ -94,8 +94,13 @@ def find_groups(videos: Sequence[Video], likeness: Likeness) -> Grouping:
     if likeness.has_one_backdrop or not scenes_tell:
         people = people_in_names([v.name for v in videos], [v.label for v in videos])
         if people and _can_be_split(by_person := _grouped(videos, people)):
-            listed = join_first(sorted(set(people)), max_count=10)
-            note = f"No groups were given, so the names were read for people: {listed}."
+            listed = join_first(sorted(set(people) - {""}), max_count=10)
+            note = (
+                "No groups were given, so these parts of the names were taken for people: "
+                f"{listed}. If they are not, the accuracy is for people already seen."
+            )
+            if unnamed := [video.name for video in by_person if not video.group]:
+                note += f" These name no one: {join_first(unnamed)}."
             return Grouping(by_person, "person", f"{note} {_ADVICE}")
     if scenes_tell:
         note = (

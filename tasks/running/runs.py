@@ -11,11 +11,17 @@ from tasks.running.job import Flags, Job
 RUNS_FOLDER = "runs"
 
 
+def _record(job: Job) -> dict[str, str]:
+    dataset, _, _, config, overrides = job.flags
+    return {"dataset": dataset, "location": str(job.location), "config": config, "set": overrides}
+
+
+def record_file(job: Job) -> Path:
+    return job.root / RUNS_FOLDER / f"{derive_key(_record(job))}.json"
+
+
 def record_run(job: Job) -> None:
-    flags = job.flags._asdict()
-    record = {name: flags[name] for name in ("dataset", "config", "set")}
-    record["location"] = str(job.location)
-    file = job.root / RUNS_FOLDER / f"{derive_key(record)}.json"
+    file, record = record_file(job), _record(job)
     if read_json(file) != record:
         with suppress(OSError):  # A finished run must still print on a read-only disk.
             write_json(file, record)
@@ -31,3 +37,7 @@ def recorded_runs(root: Path) -> dict[Path, Flags]:
                 if os.path.exists(location):
                     runs[file] = Flags(dataset, data_dir, str(root), config, overrides)
     return runs
+
+
+def location_of(recorded: Flags) -> Path:
+    return Path(recorded.data_dir or recorded.dataset).resolve()

@@ -93,7 +93,7 @@ class FineTune(TunedStage, TrainingStage):
 
     @property
     def options(self) -> dict[str, object]:
-        settings, start = self.job.settings, self._start()
+        settings, start, version = self.job.settings, self._start(), self.pretrained_step.version
         return {
             **self.stream_settings.model_dump(include={"source", "network"}),
             **self.pretrained_step.source.options,
@@ -102,6 +102,7 @@ class FineTune(TunedStage, TrainingStage):
             "start": [start.identity, settings.tuning.transfer.model_dump()] if start else None,
             "precision": settings.tuning.precision,
             "seed": settings.seed,
+            **({"network_version": version} if version > 1 else {}),
         }
 
     def depends_on(self) -> object:

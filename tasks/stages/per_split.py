@@ -10,7 +10,7 @@ from configs.errors import Depth2ActionError, join_first
 from models.classifiers.folds import assign_folds
 from storage.cache.artifacts import Writer, create, finished_size
 from storage.cache.keys import KEY_LENGTH, derive_key
-from tasks.running.splits import linked_groups
+from tasks.running.splits import SplitVideos, linked_groups
 from tasks.running.video import Video
 from tasks.stages.parameters import PartNumber
 from tasks.stages.stage import Stage
@@ -63,9 +63,14 @@ class SplitStage(Stage):
             return []  # Skipped videos have left fewer folds than there were when it was planned.
         return filter_by_flag("--split", self.split, numbers)
 
+    @property
+    def _sides(self) -> SplitVideos:
+        assert self.split is not None
+        return self.job.protocol.fits[self.split]
+
     def training_videos(self) -> list[Video]:
         """Return the training videos sorted by file, so that no fit depends on listing order."""
-        videos = self.job.usable(self.job.protocol.fits[self.split or 0].train)
+        videos = self.job.usable(self._sides.train)
         if len({video.label for video in videos}) < 2:
             raise Depth2ActionError(
                 f"Too few clips: split {self.split} must train on two classes, and has usable "
@@ -74,7 +79,7 @@ class SplitStage(Stage):
         return sorted(videos, key=lambda video: (video.file, video.label))
 
     def test_videos(self) -> list[Video]:
-        return self.job.usable(self.job.protocol.fits[self.split or 0].test)
+        return self.job.usable(self._sides.test)
 
     def split_videos(self) -> list[Video]:
         """Return the training and test videos sorted by file, with copies of one file once."""

@@ -114,7 +114,7 @@ def _load_pretrained(folder: Path, *, is_before_0_4: bool = False) -> Estimator:
 def _is_depth_anything(weights: Weights) -> bool:
     """Tell without downloading anything, since every host must derive the same keys offline."""
     if isinstance(weights, HubWeights):
-        return "depth-anything" in weights.repository.lower()
+        return bool(re.search(r"/depth-anything", weights.repository, re.IGNORECASE))
     config = read_json(weights.path / "config.json")
     return isinstance(config, dict) and config.get("model_type") == "depth_anything"
 

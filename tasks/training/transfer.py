@@ -7,6 +7,7 @@ from pathlib import Path
 from configs.errors import DamagedArtifactError, Depth2ActionError, join_first
 from configs.loading import validate
 from configs.settings import Stream
+from models.backbones import BACKBONES
 from models.rows import Arrays
 from storage.cache.artifacts import read_arrays, read_attributes
 from storage.weights import local_weights
@@ -59,6 +60,12 @@ def find_start(given: str, stream: Stream, job: Job) -> StartWeights:
             f"{join_first(seen)}. Start from another dataset."
         )
     name = max(matching, key=lambda name: streams[name].stdn == stream.stdn)
+    recipe = json.loads(attributes["recipes"])[name]["features"]
+    if recipe["version"] != BACKBONES[stream.network].version:
+        raise Depth2ActionError(
+            f"tuning.start_from: this release feeds {stream.network} differently from the one that "
+            f"made {path}. Train that run again."
+        )
     return StartWeights(
         path, f"{split}/{name}/network", local_weights(path, job.root / "index").identity
     )

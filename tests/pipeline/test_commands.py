@@ -1,6 +1,7 @@
 """status, clean, inspect, compare and download."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from pipeline import read_video
 from pipeline.cli import main
 from pipeline.reports.console import accuracy_table
+from tasks.steps.estimators import shipped_head
 from tests.support import moving_shape, results_folder, results_of, write_video
 
 
@@ -80,19 +82,50 @@ def test_clean_superseded_keeps_what_is_in_use_and_other_datasets(project):
     assert project.stamps() == kept
 
 
-@pytest.mark.parametrize(("made_by", "has_records"), [("clips", True), ("copies", False)])
-def test_clean_superseded_keeps_what_a_dataset_of_copies_uses(project, made_by, has_records):
-    shutil.copytree(project.clips / "test", project.folder / "copies")
+@pytest.mark.parametrize("made_by", ["clips", "copies"])
+def test_clean_superseded_keeps_what_a_dataset_of_copies_uses_until_it_is_cleaned(project, made_by):
+    shutil.copytree(project.clips / "train", project.folder / "copies")
     for dataset in (made_by, "copies"):
         project.luigi("ExtractFrames", dataset=dataset, overrides="frames.quality=50")
-    used = {path for path in project.stamps() if path.name.startswith(("bar3", "disc3"))}
+    used = {path for path in project.stamps() if not path.name.startswith(("bar3", "disc3"))}
     project.luigi("ExtractFrames", overrides="frames.quality=60")
-    if not has_records:  # Earlier releases kept none.
-        shutil.rmtree(project.work / "runs")
     out = project.command("clean", "--superseded", "--yes", *project.flags()).stdout
     assert set(project.stamps()) == used
-    if has_records:
-        assert f"Keeping 2 files that runs on {project.folder / 'copies'} use" in out
+    assert made_by == "copies" or f"Keeping 6 files for {project.folder / 'copies'}" in out
+    project.command("clean", "--superseded", "--yes", *project.flags(dataset="copies"))
+    assert not project.stamps()
+
+
+def test_clean_superseded_keeps_what_a_run_whose_weights_are_lost_may_use(finished, command):
+    shutil.rmtree(finished.work / "runs")  # They name the folder that this one is a copy of.
+    shutil.copytree(finished.clips / "test", "copies")
+    head = shutil.copy(shipped_head("builtin"), "head.safetensors")
+    finished.luigi("EstimateDepth", dataset="copies", overrides=f"depth.model={head}")
+    Path(head).unlink()
+    command("clean", "--superseded", "--yes", *finished.flags("frames.quality=50"))
+    assert len(list(finished.work.glob("depth/*/*"))) == 2
+
+
+def test_clean_superseded_keeps_what_another_datasets_older_results_may_use(finished, command):
+    shutil.rmtree(finished.work / "runs")
+    (file,) = finished.work.glob("results/*/results.json")
+    older = json.loads(file.read_text()) | {"version": "0.3.0", "dataset": "other"}
+    file.write_text(json.dumps(older))
+    before = finished.stamps()
+    finished.luigi("ExtractFrames", overrides="frames.quality=60")
+    command("clean", "--superseded", "--yes", *finished.flags("frames.quality=50"))
+    assert finished.stamps() == before
+
+
+def test_clean_superseded_keeps_what_another_dataset_made_before_runs_were_recorded(project):
+    shutil.copytree(project.clips / "test", project.folder / "copies")
+    project.luigi("ExtractFrames", dataset="copies", overrides="frames.quality=50")
+    shutil.rmtree(project.work / "runs")
+    for path in project.stamps():
+        with h5py.File(project.work / path, "r+") as file:
+            del file.attrs["checksum"]
+    project.command("clean", "--superseded", "--yes", *project.flags())
+    assert len(project.stamps()) == 2
 
 
 def test_clean_superseded_frees_what_a_dataset_made_before_it_was_moved(project):
@@ -155,7 +188,7 @@ def save_run(folder, like, correct, groups):
         ("1" * 40, range(40), "+50.0", "yes, better"),
         ("0" * 40, range(40), "-50.0", "yes, worse"),
         ("10" * 20, range(40), "+0.0", "not shown"),
-        ("1" * 40, "a" * 20 + "b" * 20, "+50.0", "not shown"),
+        ("1" * 40, "a" * 20 + "b" * 20, "+50.0", "too few groups to tell"),
     ],
 )
 def test_compare_says_whether_two_runs_differ(reference, command, correct, groups, gain, verdict):
@@ -163,7 +196,7 @@ def test_compare_says_whether_two_runs_differ(reference, command, correct, group
     first = save_run(Path("first"), like, "01" * 20 + "0" * 10, range(50))
     rows = command("compare", first, save_run(Path("second"), like, correct, groups)).splitlines()
     assert rows[-3].split()[-1] == "40"
-    assert f" {gain} (" in rows[-2]
+    assert gain in rows[-2].split()
     assert rows[-1].endswith(verdict)
 
 

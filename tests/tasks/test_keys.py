@@ -1,13 +1,15 @@
 """A change recomputes what depends on it, and nothing else."""
 
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from pipeline import RunDataset
+from models.backbones import BACKBONES
+from pipeline import FineTune, RunDataset
 from tasks.steps.estimators import shipped_head
 from tests.support import TINY, VIDEO_STAGES, moving_shape, results_folder, scores_of, write_video
 
@@ -108,3 +110,14 @@ def test_a_codebook_that_came_out_differently_replaces_what_used_the_old(finishe
     assert "a codebook since replaced" in finished.luigi().stderr
     written = finished.written_since(before)
     assert {stage: len(names) for stage, names in written.items()} == {"encodings": 1, "svms": 1}
+
+
+def test_a_backbones_version_is_in_the_key_of_its_fine_tuning(project, monkeypatch):
+    def path():
+        stream = "streams=null streams.only={source: rgb, network: resnet18, tuned: true}"
+        flags = {"dataset": project.clips, "work_dir": project.work, "set": stream}
+        return FineTune(**flags, split=1, stream="only").path
+
+    before = path()
+    monkeypatch.setitem(BACKBONES, "resnet18", replace(BACKBONES["resnet18"], version=2))
+    assert path() != before
