@@ -12,7 +12,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
 # These are cosines between the square roots of two colour histograms.
-_SAME_SCENE = 0.55
+_SAME_SCENE = 0.6
 _NEAR_COPY = 0.9
 _SAME_BACKDROP = 0.95
 _SAME_TRACE = 24  # The most grey levels by which the traces of two near-copies differ.
