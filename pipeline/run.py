@@ -72,8 +72,8 @@ def _print_outcome(task: luigi.Task) -> None:
 
 def _print_artifacts(task: Stage) -> None:
     """Print a fit's files, or the folders that hold a file for each video."""
-    artifacts = (each for part in task.parts() for each in part.describe_artifacts())
-    places = (each.path.parent if each.clip else each.path for each in artifacts)
+    paths = (path for part in task.parts() for path in part.artifacts())
+    places = (path.parent if task.unit == "video" else path for path in paths)
     print(*dict.fromkeys(places), sep="\n", flush=True)
 
 

@@ -194,7 +194,10 @@ class Job:
             return []
         names = []
         for name, stream in self.settings.streams.items():
-            lineage = frozen_step(self.workspace, stream).lineage()
+            try:
+                lineage = frozen_step(self.workspace, stream).lineage()
+            except Depth2ActionError:  # Its weights can't be found, which earlier stages allow.
+                continue
             if step.key in {each.key for each in (lineage[:-1] if stream.tuned else lineage)}:
                 names.append(name)
         return names

@@ -126,6 +126,8 @@ def test_a_stage_needs_neither_labels_nor_later_weights(tmp_path):
         (tmp_path / name / "__init__.py").write_text("raise SystemExit('the wrong module')")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     project.luigi("ExtractFrames", overrides="depth.model=owner/model", env=offline)
+    flags = project.flags("depth.model=owner/model")
+    assert "loose.avi" in project.command("status", "--files", *flags, env=offline).stdout
     assert project.written_since({}) == {"frames": ["loose"]}
     assert "In no class folder" in project.command("status", *project.flags()).stdout
 
@@ -188,8 +190,9 @@ def test_odd_clips_and_names_with_a_transformers_model(tmp_path, depth_anything)
     shutil.move(folder / "model.h5", tmp_path)
     shutil.rmtree(project.work)
     shutil.rmtree(checkpoint)
-    videos = [row["video"] for row in evaluated]
-    predicted = json.loads(project.command("predict", "model.h5", *videos, "--format=json").stdout)
+    evaluated = [row for row in evaluated if row["split"] == "1"]
+    words = "model.h5", *(row["video"] for row in evaluated), "--split=1", "--format=json"
+    predicted = json.loads(project.command("predict", *words).stdout)
     for row, prediction in zip(evaluated, predicted, strict=True):
         assert prediction["top"][0]["probability"] == pytest.approx(
             float(row["probability"]), abs=1e-3
