@@ -69,7 +69,7 @@ class Depth(Section):
     model: str = Field(default="depth-anything/Depth-Anything-V2-Small-hf", min_length=1)
     size: Side | None = None
     map_size: Side = 84
-    precision: Precision = "auto"
+    precision: Precision = "fp32"
 
 
 class Stdn(Section):
@@ -91,7 +91,7 @@ class Flow(Section):
 class Features(Section):
     frames: int = Field(default=5, ge=1, le=1024)
     clips: int = Field(default=5, ge=1, le=192)
-    precision: Precision = "auto"
+    precision: Precision = "fp32"
     c3d_checkpoint: str | None = None
 
 

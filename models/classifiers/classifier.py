@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from configs.settings import Rule, Svm
-from models.classifiers.fusion import fit_inverse_temperature, fit_mixture, mix, softmax
+from models.classifiers.fusion import calibrate, fit_mixture, mix, softmax
 from models.classifiers.svm import gram_matrix, primal_weights, solve_least_squares, solve_svm
 from models.halves import widen
 from models.work import Mapper
@@ -57,6 +57,14 @@ class Classifier:
 
 
 @dataclass(frozen=True)
+class FittedSvm:
+    coefficients: np.ndarray  # (training videos, classes)
+    bias: np.ndarray
+    inverse_temperature: float
+    held_out: np.ndarray  # The out-of-fold probabilities of the trainer's `scored` videos.
+
+
+@dataclass(frozen=True)
 class SvmTrainer:
     """The labels, folds and options with which to train an SVM.
 
@@ -80,22 +88,20 @@ class SvmTrainer:
                 scored |= (self.folds == fold) & np.isin(self.labels, seen) & self.unseen
         return scored
 
-    def fit(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the coefficients, the inverse temperature and the out-of-fold probabilities.
-
-        Only the `scored` videos have such probabilities.
-        """
+    def fit(self, gram: np.ndarray) -> FittedSvm:
         labels, folds = self.labels, self.folds
-        # An SVM with no positive samples would score -1.
-        scores = np.full((len(labels), labels.max() + 1), -1.0)
+        scores = np.full((len(labels), labels.max() + 1), np.nan)
         for fold in np.unique(folds[self.scored]):
             test, train = folds == fold, folds != fold
             seen = np.unique(labels[train])
             coefficients = self._solve(gram[np.ix_(train, train)], labels[train])
             scores[np.ix_(test, seen)] = (gram[np.ix_(test, train)] + 1) @ coefficients[:, seen]
-        inverse_temperature = fit_inverse_temperature(scores[self.scored], labels[self.scored])
-        probabilities = softmax(inverse_temperature * scores[self.scored])
-        return self._solve(gram, labels), np.array(inverse_temperature), probabilities
+        offsets, inverse_temperature, held_out = calibrate(
+            scores[self.scored], labels[self.scored], np.bincount(labels)
+        )
+        coefficients = self._solve(gram, labels)
+        bias = coefficients.sum(axis=0) + offsets
+        return FittedSvm(coefficients, bias, inverse_temperature, held_out)
 
     def _solve(self, gram: np.ndarray, labels: np.ndarray) -> np.ndarray:
         classes, c = int(self.labels.max()) + 1, self.options.c
@@ -114,11 +120,12 @@ def train_classifier(
     held_out = {}
     for rule, inputs in svms.items():
         gram = grams[inputs[0]] if len(inputs) == 1 else np.add(*(grams[n] for n in inputs))
-        coefficients, arrays[f"{rule}/sharpness"], held_out[rule] = trainer.fit(gram)
-        arrays |= {
-            f"{rule}/{name}": primal_weights(descriptors[name], coefficients) for name in inputs
-        }
-        arrays[f"{rule}/bias"] = coefficients.sum(axis=0)
+        svm = trainer.fit(gram)
+        for name in inputs:
+            arrays[f"{rule}/{name}"] = primal_weights(descriptors[name], svm.coefficients)
+        arrays[f"{rule}/bias"] = svm.bias
+        arrays[f"{rule}/sharpness"] = np.array(svm.inverse_temperature)
+        held_out[rule] = svm.held_out
     if len(grams) > 1:
         parts = [held_out["fc6"], held_out["conv5"]]
         arrays["late/weights"] = fit_mixture(parts, trainer.labels[trainer.scored])

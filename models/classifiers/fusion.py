@@ -1,16 +1,25 @@
-"""Turn scores into probabilities, and mix probabilities, both fitted on out-of-fold scores."""
+"""Turn scores into probabilities, and mix probabilities, both fitted on out-of-fold scores.
+
+Every fit weights the classes equally, however many videos each has.
+"""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 _DEFAULT_INVERSE_TEMPERATURE = 2.0
+_BOOST_DEVIATION = 0.3  # The deviation of the prior on a rare class's boost, in margins.
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def balanced_weights(labels: np.ndarray) -> np.ndarray:
+    """Return a weight for each video. They average 1, and every class has the same total."""
+    inverse_counts = 1 / np.bincount(labels)[labels]
+    return np.asarray(inverse_counts / inverse_counts.mean())
 
 
 def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -24,17 +33,49 @@ def _loss(scores: np.ndarray, labels: np.ndarray) -> float:
     count, classes = scores.shape
     targets = np.full(scores.shape, 1 / (count + 2) / (classes - 1))
     targets[np.arange(count), labels] = (count + 1) / (count + 2)
-    return float(-(targets * log_softmax(scores, axis=1)).sum())
+    return float(-balanced_weights(labels) @ (targets * log_softmax(scores, axis=1)).sum(axis=1))
 
 
 def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     """Return the factor on the scores whose softmax best predicts `labels`."""
     from scipy.optimize import minimize_scalar
 
-    if not len(labels):
-        return _DEFAULT_INVERSE_TEMPERATURE
     best = minimize_scalar(lambda x: _loss(np.exp(x) * scores, labels), bounds=(-3, 6))
     return float(np.exp(best.x))
+
+
+def calibrate(
+    scores: np.ndarray, labels: np.ndarray, class_sizes: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Return each class's offset, the inverse temperature, and the probabilities of `scores`.
+
+    An SVM gives a rare class low scores that vary little. Weights in its own loss do not mend that,
+    since it separates the training videos anyway. So each class's scores are centred on the videos
+    of the other classes, and then raised by a fitted multiple of the log of its rarity.
+
+    A score is NaN where the class was missing from that fold's training videos.
+    """
+    from scipy.optimize import minimize
+
+    if not len(labels):
+        return np.zeros(len(class_sizes)), _DEFAULT_INVERSE_TEMPERATURE, scores
+    is_known = ~np.isnan(scores)
+    is_negative = is_known & (labels[:, None] != np.arange(len(class_sizes)))
+    centers = np.zeros(len(class_sizes))
+    if is_negative.any(axis=0).all():
+        weights = is_negative * balanced_weights(labels)[:, None]
+        centers = np.average(np.nan_to_num(scores), axis=0, weights=weights)
+    centered = np.where(is_known, scores - centers, np.nanmin(scores - centers))
+    rarity = np.log(class_sizes.mean() / class_sizes)
+
+    def loss(parameters: np.ndarray) -> float:
+        log_factor, boost = parameters
+        penalty = float(boost / _BOOST_DEVIATION) ** 2 / 2
+        return _loss(np.exp(log_factor) * (centered + boost * rarity), labels) + penalty
+
+    log_factor, boost = minimize(loss, [1, 0], bounds=[(-3, 6), (0, 3)], tol=1e-12).x
+    factor = float(np.exp(log_factor))
+    return boost * rarity - centers, factor, softmax(factor * (centered + boost * rarity))
 
 
 def fit_stream_weights(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
@@ -64,14 +105,20 @@ def _log_probabilities(probabilities: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def fit_mixture(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
-    """Return the mixture weights, in tenths, that give `labels` the highest likelihood."""
-    count = len(probabilities)
+    """Return the weights for mixing two sets of probabilities that best predict `labels`."""
+    from scipy.optimize import minimize_scalar
+
     if not len(labels):
-        return np.full(count, 1 / count)
-    truth = np.stack([p[np.arange(len(labels)), labels] for p in probabilities], axis=1)
-    tenths = combinations_with_replacement(range(count), 10)
-    grid = [np.bincount(choice, minlength=count) / 10 for choice in tenths]
-    return max(grid, key=lambda weights: np.log(truth @ weights + 1e-12).sum())
+        return np.full(2, 0.5)
+    first, second = (each[np.arange(len(labels)), labels] for each in probabilities)
+    weights = balanced_weights(labels)
+
+    def loss(share: float) -> float:
+        likelihoods = share * first + (1 - share) * second
+        return float(-weights @ np.log(likelihoods + 1e-12)) + (share - 0.5) ** 2
+
+    share = minimize_scalar(loss, bounds=(0, 1)).x
+    return np.array([share, 1 - share])
 
 
 def mix(probabilities: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:

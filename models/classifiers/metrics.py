@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+_RESAMPLES = 2000
+
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Return the counts, with a row for each true class."""
@@ -18,29 +20,61 @@ def mean_class_accuracy(confusion: np.ndarray) -> float:
     return float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
 
 
-def wilson_interval(accuracy: float, videos: int) -> tuple[float, float]:
+def accuracy_interval(
+    correct: Sequence[np.ndarray], groups: Sequence[np.ndarray]
+) -> tuple[float, float]:
+    """Return the 95% interval of the accuracy, averaged over videos and then over splits.
+
+    This is Wilson's interval for as many independent videos as would vary as much as resampled
+    groups do (Korn and Graubard, 1998). The resamples' own percentiles would be too narrow with few
+    groups. If there is only one group, the interval is for that group, and resamples its videos.
+    """
+    from scipy.special import stdtrit
+
+    if not any(each.any() for each in groups):
+        groups = [np.arange(len(each)) for each in groups]
+    count = 1 + max(each.max() for each in groups)
+    accuracy = float(np.mean([each.mean() for each in correct]))
+    independent = float(count)  # Where every answer is the same, each group counts as one video.
+    if 0 < accuracy < 1:
+        variance = _resampled_means(correct, groups).var() * count / max(count - 1, 1)
+        # Groups that happen to agree count for no more than their videos.
+        videos = np.max([np.bincount(each, minlength=count) for each in groups], axis=0).sum()
+        independent = min(accuracy * (1 - accuracy) / max(variance, 1e-12), videos)
+        independent *= (stdtrit(max(videos - 1, 1), 0.975) / stdtrit(max(count - 1, 1), 0.975)) ** 2
+    return wilson_interval(accuracy, max(independent, count))
+
+
+def wilson_interval(accuracy: float, videos: float) -> tuple[float, float]:
     """Return the 95% interval of an accuracy that was measured on this many independent videos."""
     spread = 1.959964**2 / videos
     middle = (accuracy + spread / 2) / (1 + spread)
     half = math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4)) / (1 + spread)
-    return max(middle - half, 0.0), min(middle + half, 1.0)
+    return float(max(middle - half, 0)), float(min(middle + half, 1))
 
 
 def paired_interval(
     gains: Sequence[np.ndarray], groups: Sequence[np.ndarray]
 ) -> tuple[float, float]:
-    """Return the 95% bootstrap interval of the gain, averaged over videos and then over splits.
+    """Return the 95% bootstrap interval of the gain, averaged over videos and then over splits."""
+    low, high = np.percentile(_resampled_means(gains, groups), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _resampled_means(values: Sequence[np.ndarray], groups: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the mean over videos and then over splits, for each bootstrap sample.
 
     It resamples whole groups, numbered from 0. A group that two splits test is drawn for both.
     """
     count = 1 + max(each.max() for each in groups)
-    sums = np.array([np.bincount(g, gain, count) for g, gain in zip(groups, gains, strict=True)])
+    sums = np.array([np.bincount(g, each, count) for g, each in zip(groups, values, strict=True)])
     sizes = np.array([np.bincount(each, minlength=count) for each in groups])
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), 2000).T
-    drawn = sizes @ draws
-    means = (sums @ draws / drawn.clip(min=1)).sum(axis=0) / (drawn > 0).sum(axis=0).clip(min=1)
-    low, high = np.percentile(means, [2.5, 97.5])
-    return float(low), float(high)
+    rng, means = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES):
+        draws = np.bincount(rng.integers(count, size=count), minlength=count)
+        drawn = sizes @ draws
+        means.append(np.mean((sums @ draws)[drawn > 0] / drawn[drawn > 0]))
+    return np.array(means)
 
 
 def depth_errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:

@@ -1,4 +1,8 @@
-"""The paper's encoder: the mean of fc6, and conv5 by latent concept descriptors, PCA and VLAD."""
+"""The paper's encoder: the mean of fc6, and conv5 by latent concept descriptors, PCA and VLAD.
+
+A descriptor is shared among its nearest centres, both in k-means and in VLAD. With a hard
+assignment, the last bits of a feature decide where it goes, and so they change the answer.
+"""
 
 import hashlib
 import math
@@ -11,11 +15,15 @@ import numpy as np
 from configs.settings import Codebook, Settings
 from models.encoders.encoder import LearnedEncoder, l2_normalize, whitened_pca
 from models.halves import to_half, widen
-from models.rows import Arrays, Output, take
+from models.rows import Arrays, Output, chunks, take
 from models.work import Mapper
 
 _PYRAMID = (6, 3, 2, 1)
 DESCRIPTORS_PER_IMAGE = sum(side * side for side in _PYRAMID)
+_KMEANS_STEPS = 5  # Each further step magnifies rounding errors, and gains no accuracy.
+_KMEANS_NEIGHBORS = 10
+_TIE_DISTANCE = 0.01  # Squared distances that differ by much less than this count as equal.
+_BLOCK_ROWS = 4096
 
 
 def latent_concepts(conv5: np.ndarray) -> np.ndarray:
@@ -46,6 +54,23 @@ def _pool(cells: np.ndarray, bins: int) -> np.ndarray:
     )
 
 
+def _distances(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Return the squared distances, less each point's own squared length."""
+    return np.asarray(points @ (-2 * centers.T) + (centers**2).sum(axis=1))
+
+
+def soft_assign(points: np.ndarray, centers: np.ndarray, count: int) -> np.ndarray:
+    """Share each point among its `count` nearest centres, as (points, centres).
+
+    A centre's share is in proportion to how much nearer it is than the first one left out.
+    """
+    if len(centers) == 1:
+        return np.ones((len(points), 1), np.float32)
+    distances, count = _distances(points, centers), min(count, len(centers) - 1)
+    shares = (np.partition(distances, count, axis=1)[:, count, None] - distances).clip(min=0)
+    return np.asarray(shares / (shares.sum(axis=1, keepdims=True) + _TIE_DISTANCE))
+
+
 @dataclass(frozen=True)
 class Vlad(LearnedEncoder):
     takes = ("activations", "aligned")
@@ -53,28 +78,38 @@ class Vlad(LearnedEncoder):
     mean: np.ndarray  # (channels,)
     projection: np.ndarray  # (channels, dimensions), a whitened PCA.
     centers: np.ndarray  # (centers, dimensions)
+    is_soft: bool = True  # Models from before 0.4 were trained with a hard assignment.
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(**arrays)
+        is_soft = bool(arrays.get("is_soft", False))
+        return cls(arrays["mean"], arrays["projection"], arrays["centers"], is_soft)
 
     @property
     def arrays(self) -> Arrays:
-        return vars(self)
+        return {name: np.asarray(value) for name, value in vars(self).items()}
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.projection.tobytes() + self.centers.tobytes()).hexdigest()[:16]
 
     def vlad(self, concepts: np.ndarray, neighbors: int) -> np.ndarray:
-        """Sum each centre's residuals, from the descriptors that have it among their nearest."""
+        """Sum each centre's residuals, normalise each sum, and then the whole."""
         points = concepts @ self.projection - self.mean @ self.projection
-        distances = points @ (-2 * self.centers.T) + (self.centers**2).sum(axis=1)
-        count = min(neighbors, len(self.centers))
-        farthest = np.partition(distances, count - 1, axis=1)[:, count - 1, None]
-        assigned = (distances <= farthest).astype(np.float32)
-        residuals = assigned.T @ points - assigned.sum(axis=0)[:, None] * self.centers
-        return l2_normalize(l2_normalize(residuals).ravel())
+        if not self.is_soft:
+            distances, count = _distances(points, self.centers), min(neighbors, len(self.centers))
+            is_near = distances <= np.partition(distances, count - 1, axis=1)[:, count - 1, None]
+            sums = self._sum_residuals(points, is_near.astype(np.float32))
+            return l2_normalize(l2_normalize(sums).ravel())
+        # Shares that taper over twice as many centres have the same total as full ones.
+        shares = neighbors * soft_assign(points, self.centers, 2 * neighbors)
+        sums = self._sum_residuals(points, shares)
+        # A sum that is shorter than one descriptor is mostly rounding, so it stays short.
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True) + math.sqrt(points.shape[1])
+        return l2_normalize((sums / lengths).ravel())
+
+    def _sum_residuals(self, points: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.asarray(shares.T @ points - shares.sum(axis=0)[:, None] * self.centers)
 
     def transform(self, features: Mapping[str, np.ndarray], settings: Settings) -> Arrays:
         concepts = latent_concepts(features["conv5"])
@@ -105,18 +140,24 @@ class Vlad(LearnedEncoder):
         return cls(*fit_codebook(concepts, settings.codebook, settings.seed))
 
 
-def fit_codebook(concepts: np.ndarray, options: Codebook, seed: int) -> tuple[np.ndarray, ...]:
-    """Return the mean and projection of a whitened PCA, and the centres of k-means.
+def fit_codebook(
+    concepts: np.ndarray, options: Codebook, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the mean and projection of a whitened PCA, and the centres of soft k-means.
 
     With few descriptors there are fewer centres, so that each has at least four.
     """
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
-
-    # Threads add up in any order, and k-means magnifies the rounding errors.
-    with threadpool_limits(1):
-        mean, projection = whitened_pca(concepts, options.dimensions)
-        points = np.unique((concepts - mean) @ projection, axis=0)
-        count = min(options.centers, max(len(points) // 4, 1))
-        kmeans = KMeans(count, init="random", n_init=1, max_iter=20, random_state=seed).fit(points)
-    return mean, projection, kmeans.cluster_centers_
+    mean, projection = whitened_pca(concepts, options.dimensions)
+    points = (concepts - mean) @ projection
+    count = min(options.centers, max(len(points) // 4, 1))
+    centers = points[np.random.default_rng(seed).permutation(len(points))[:count]]
+    neighbors = min(_KMEANS_NEIGHBORS, 2 + count // 8)  # Centres that share all points would merge.
+    for _ in range(_KMEANS_STEPS):
+        # A centre counts as one of its own points, so it stays put if it gets no others.
+        sums, totals = centers.copy(), np.ones((count, 1), np.float32)
+        for block in chunks(points, _BLOCK_ROWS):
+            shares = soft_assign(block, centers, neighbors)
+            sums += shares.T @ block
+            totals += shares.sum(axis=0)[:, None]
+        centers = sums / totals
+    return mean, projection, centers

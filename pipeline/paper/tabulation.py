@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from configs.settings import TRAJECTORIES, Schedule, Settings, Tuning
-from models.classifiers.metrics import wilson_interval
 from pipeline.paper.tables import Row, Table
 from tasks.scoring.predictions import SplitPredictions
-from tasks.scoring.results import is_correct, mean_over, paired_gain
+from tasks.scoring.results import interval_over, is_correct, mean_over, paired_gain
 from tasks.stages.stage import Stage
 
 
@@ -20,7 +19,6 @@ class Tabulator:
 
     def fill(self, table: Table) -> dict[str, Any]:
         videos = [split.videos for split in self.splits]
-        tested = len({video for split in videos for video in split})
         correct = {row.name: self._correct_by_split(row) for row in table.rows}
         rows = []
         for row in table.rows:
@@ -31,8 +29,8 @@ class Tabulator:
             }
             if own := correct[row.name]:
                 by_split = {str(n): each.mean() for n, each in zip(self.numbers, own, strict=True)}
-                mean = mean_over(self.protocol, own)
-                filled |= {"accuracy": mean, "interval": wilson_interval(mean, tested)}
+                filled["accuracy"] = mean_over(self.protocol, own)
+                filled["interval"] = interval_over(self.protocol, videos, own)
                 filled |= {"splits": by_split, "streams": row.streams}
                 if other := correct.get(row.baseline):
                     gains = list(map(np.subtract, own, other, strict=True))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from models.classifiers.metrics import (
+    accuracy_interval,
     confusion_matrix,
     mean_class_accuracy,
     paired_interval,
-    wilson_interval,
 )
 from storage.tables import to_csv
 from tasks.running.splits import Protocol, linked_groups
@@ -46,12 +46,13 @@ def summarize(
 ) -> dict[str, Any]:
     parts = [_measure(pool) for pool in protocol.pools(splits)]
     mean, tested = _combine(fmean, parts), len({v for split in splits for v in split.videos})
+    correct = [is_correct(split.probabilities, split.truth) for split in splits]
     return {
         **mean,
-        "interval": wilson_interval(mean["accuracy"], tested),
+        "interval": interval_over(protocol, [split.videos for split in splits], correct),
         "test_videos": tested,
         **_depth_gain(splits, protocol),
-        "splits": list(map(_describe_split, splits)),
+        "splits": [_describe_split(split, protocol) for split in splits],
         "groups": _by_group(splits),
         "classes": list(classes),
         "confusion": np.sum(
@@ -65,15 +66,29 @@ def mean_over(protocol: Protocol, values: Sequence[np.ndarray]) -> float:
     return fmean(np.concatenate(pool).mean() for pool in protocol.pools(values))
 
 
+def interval_over(
+    protocol: Protocol, videos: Sequence[Sequence[Video]], correct: Sequence[np.ndarray]
+) -> tuple[float, float]:
+    """Return the interval of the protocol's accuracy. `correct` has 1 or 0 for each of `videos`."""
+    return accuracy_interval(*_pool_with_groups(protocol, videos, correct))
+
+
 def paired_gain(
     protocol: Protocol, videos: Sequence[Sequence[Video]], gains: Sequence[np.ndarray]
 ) -> dict[str, Any]:
     """Return the mean gain and its interval. `gains` has 1, 0 or -1 for each split's videos."""
-    pooled = [np.concatenate(pool) for pool in protocol.pools(gains)]
+    interval = paired_interval(*_pool_with_groups(protocol, videos, gains))
+    return {"gain": mean_over(protocol, gains), "interval": interval}
+
+
+def _pool_with_groups(
+    protocol: Protocol, videos: Sequence[Sequence[Video]], values: Sequence[np.ndarray]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return each pool's values, and the numbers of their videos' groups."""
+    pooled = [np.concatenate(pool) for pool in protocol.pools(values)]
     all_videos = [video for split in videos for video in split]
     _, groups = np.unique(linked_groups(all_videos), return_inverse=True)
-    by_pool = np.split(groups, np.cumsum([len(pool) for pool in pooled])[:-1])
-    return {"gain": mean_over(protocol, gains), "interval": paired_interval(pooled, by_pool)}
+    return pooled, np.split(groups, np.cumsum([len(pool) for pool in pooled])[:-1])
 
 
 def without_videos(splits: Sequence[SplitResult], names: Collection[str]) -> dict[str, Any]:
@@ -121,14 +136,14 @@ def _measure(splits: Sequence[SplitResult]) -> Tree:
     return measures
 
 
-def _describe_split(split: SplitResult) -> dict[str, Any]:
-    measures = _measure([split])
+def _describe_split(split: SplitResult, protocol: Protocol) -> dict[str, Any]:
+    correct = is_correct(split.probabilities, split.truth)
     return {
         "split": split.number,
         "train_videos": split.train_videos,
         "test_videos": len(split.videos),
-        "interval": wilson_interval(measures["accuracy"], len(split.videos)),
-        **measures,
+        "interval": interval_over(protocol, [split.videos], [correct]),
+        **_measure([split]),
         **split.details,
     }
 

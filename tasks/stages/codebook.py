@@ -20,15 +20,12 @@ from tasks.stages.videos import ExtractFeatures
 from tasks.steps.step import Step
 from tasks.steps.workspace import Workspace
 
-# Stored keys name these two encoders only by their options.
-_UNNAMED_IN_KEYS = ("vlad", "fisher")
-
 
 class FitCodebook(FeatureStage):
     """Fit PCA, and k-means or Gaussians, to a sample of the training videos' local descriptors."""
 
     folder = "codebooks"
-    version = 2
+    version = 3
 
     @classmethod
     def steps(cls, workspace: Workspace) -> list[Step]:
@@ -49,8 +46,11 @@ class FitCodebook(FeatureStage):
     def options(self) -> dict[str, object]:
         settings, name = self.job.settings, encoder_name(self.stream_settings)
         options = self.encoder_type.fit_options(settings)
-        options |= {"samples": settings.codebook.samples, "seed": settings.seed}
-        return options if name in _UNNAMED_IN_KEYS else options | {"encoder": name}
+        return options | {
+            "encoder": name,
+            "samples": settings.codebook.samples,
+            "seed": settings.seed,
+        }
 
     def depends_on(self) -> object:
         return [video.file for video in self.training_videos()]

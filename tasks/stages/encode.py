@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from configs.errors import DamagedArtifactError
-from configs.settings import Codebook, Settings
+from configs.settings import Settings
 from models.encoders.encoder import Encoder
 from models.rows import Arrays
 from models.streams import encoder_name
@@ -33,9 +33,7 @@ class EncodeVideos(FeatureStage):
 
     @property
     def options(self) -> dict[str, object]:
-        """Stored keys hold `neighbors` for every encoder, at its default where it has no effect."""
-        own = self.encoder_type.transform_options(self.job.settings)
-        return Codebook().model_dump(include={"neighbors"}) | own
+        return self.encoder_type.transform_options(self.job.settings)
 
     @property
     def codebook(self) -> FitCodebook | None:

@@ -25,7 +25,7 @@ from tasks.scoring import streams as stream_scoring
 from tasks.scoring.results import SplitResult, predictions_csv, summarize, without_videos
 from tasks.stages.stage import Stage
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Scoring(Protocol):

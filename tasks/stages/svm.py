@@ -24,7 +24,7 @@ class TrainSvm(FeatureStage):
     """Train and calibrate linear SVMs on fc6, on conv5 and on the two joined."""
 
     folder = "svms"
-    version = 1
+    version = 2
 
     @property
     def options(self) -> dict[str, object]:

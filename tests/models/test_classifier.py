@@ -9,6 +9,7 @@ from configs.settings import Svm
 from models.classifiers.classifier import RULES, SvmTrainer, train_classifier
 from models.classifiers.folds import assign_folds, join_groups
 from models.classifiers.fusion import (
+    calibrate,
     fit_inverse_temperature,
     fit_mixture,
     fit_stream_weights,
@@ -16,6 +17,7 @@ from models.classifiers.fusion import (
     softmax,
 )
 from models.classifiers.metrics import (
+    accuracy_interval,
     confusion_matrix,
     depth_errors,
     mean_class_accuracy,
@@ -114,6 +116,62 @@ def test_the_paired_interval_is_the_normal_one_and_counts_a_group_once():
     assert paired_interval([gains.repeat(4)] * 3, [np.arange(600).repeat(4)] * 3) == expected
 
 
+def test_an_accuracys_interval_is_wilsons_for_independent_videos():
+    correct = np.random.default_rng(0).integers(2, size=200)
+    expected = pytest.approx(wilson_interval(correct.mean(), 200), abs=0.002)
+    assert accuracy_interval([correct], [np.arange(200)]) == expected
+    assert accuracy_interval([correct], [np.zeros(200, int)]) == expected
+
+
+@pytest.mark.parametrize("right", [0, 1, 20, 30])
+def test_more_cuts_of_the_same_recordings_do_not_narrow_an_interval(right):
+    correct, groups = (np.arange(30) < right).astype(int), np.arange(30)
+    expected = pytest.approx(accuracy_interval([correct], [groups]), abs=0.005)
+    assert accuracy_interval([correct.repeat(5)] * 3, [groups.repeat(5)] * 3) == expected
+
+
+@pytest.mark.parametrize("people", [3, 6, 20])
+def test_the_interval_covers_the_accuracy_on_new_people(monkeypatch, people):
+    monkeypatch.setattr("models.classifiers.metrics._RESAMPLES", 100)
+    rng, groups, covered = np.random.default_rng(people), np.arange(people).repeat(20), []
+    for _ in range(200):
+        correct = rng.random(len(groups)) < rng.beta(3, 1, people)[groups]  # 75% on average
+        low, high = accuracy_interval([correct], [groups])
+        covered.append(low <= 0.75 <= high)
+    assert np.mean(covered) > 0.9
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squares"])
+@pytest.mark.parametrize("sizes", [(40, 3), (18, 3, 3), (30, 30, 30, 4, 4)])
+def test_rare_classes_are_predicted(sizes, loss):
+    rows, labels = blobs(np.random.default_rng(0), len(sizes), 200 * len(sizes), 1000, signal=0.2)
+    train = np.concatenate([np.flatnonzero(labels == k)[:size] for k, size in enumerate(sizes)])
+    test = np.setdiff1d(np.arange(len(labels)), train)
+    trainer = SvmTrainer(labels[train], np.arange(len(train)) % 3, Svm(loss=loss))
+    classifier, _ = train_classifier({"fisher": rows[train]}, trainer)
+    predicted = classifier.probabilities({"fisher": rows[test]}, "early").argmax(1)
+    assert min(np.mean(predicted[labels[test] == k] == k) for k in range(len(sizes))) > 0.5
+
+
+def test_a_class_with_one_video_does_not_swamp_the_others():
+    rows, labels = blobs(np.random.default_rng(0), 20, 1000, 300, signal=0.25)
+    train = np.append(np.flatnonzero(labels[:500] > 0), np.argmax(labels == 0))
+    trainer = SvmTrainer(labels[train], np.arange(len(train)) % 3, Svm())
+    classifier, _ = train_classifier({"fisher": rows[train]}, trainer)
+    predicted = classifier.probabilities({"fisher": rows[500:]}, "early").argmax(1)
+    assert np.mean(predicted[labels[500:] > 0] == 0) < 0.02
+
+
+def test_calibration_undoes_a_shift_of_each_class_however_many_videos_it_has():
+    rng, sizes, shifts = np.random.default_rng(0), np.array([3000, 300, 300]), [0.5, -1, -2]
+    labels = np.arange(3).repeat(sizes)
+    scores = np.eye(3)[labels] + rng.normal(0, 0.5, (len(labels), 3)) + shifts
+    offsets, inverse_temperature, held_out = calibrate(scores, labels, sizes)
+    assert np.ptp(offsets + shifts) < 0.1
+    assert inverse_temperature == pytest.approx(1 / 0.5**2, rel=0.1)  # Bayes' rule for Gaussians
+    np.testing.assert_allclose(held_out, softmax(inverse_temperature * (scores + offsets)))
+
+
 def test_one_video_a_class_still_trains():
     descriptors = {"fc6": np.eye(2), "conv5": np.eye(2)}
     classifier, held_out = train_classifier(
@@ -137,7 +195,7 @@ def test_sharpness_and_mixture_recover_what_made_the_labels():
     np.testing.assert_allclose(fuse_streams(parts, np.array([0.4, 0.9])), product)
     np.testing.assert_allclose(fit_stream_weights(parts, draw(product)), [0.4, 0.9], rtol=0.1)
     np.testing.assert_allclose(
-        fit_mixture(parts, draw(0.3 * parts[0] + 0.7 * parts[1])), [0.3, 0.7]
+        fit_mixture(parts, draw(0.3 * parts[0] + 0.7 * parts[1])), [0.3, 0.7], atol=0.03
     )
 
 
