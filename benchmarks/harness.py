@@ -19,6 +19,7 @@ from storage.media.files import find_videos
 from tasks.steps.features import FeaturesStep
 
 BUILTIN = "depth.model=builtin"
+EVERY_FRAME = "depth.keyframe_rate=null"
 VIDEO_STAGES = (
     "ExtractFrames",
     "EstimateDepth",

@@ -1,76 +1,89 @@
-"""How far a precision moves the answer from that of fp32, at worst over some videos.
+"""How far another batch size or precision moves a model's answers.
 
-python -m benchmarks.precision CLIPS... [--precision bf16] [--config fast]
+python -m benchmarks.precision MODEL CLIPS... [--every 10] [--device cuda]
+
+A CPU that lacks bf16 or fp16 would take ten times as long in them. So on a CPU, the products take
+rounded inputs, add up in fp32 and round the result, as the hardware for those precisions does.
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from torch.nn import functional
 
-from benchmarks.harness import BUILTIN, gather, measure
-from configs.settings import Codebook, Settings
-from models.encoders.encoder import l2_normalize
-from models.encoders.vlad import Vlad, fit_codebook, latent_concepts
-from models.halves import widen
-from models.rows import Arrays
-from pipeline import ComputeMotionMaps, ExtractFeatures
+from configs.loading import validate
 from pipeline.reports.console import print_table
-from storage.cache.artifacts import read_arrays
-from tasks.running.job import Flags
+from storage.media.files import find_videos
+from storage.media.footage import FileFootage
+from tasks.fitted.model import SplitModel
+from tasks.fitted.model_file import read_model
+from tasks.steps.chain import Chain
+from tasks.steps.workspace import Workspace
+
+type Changes = dict[str, dict[str, object]]  # By section and setting.
+
+_CHANGES: dict[str, Changes] = {
+    "run.batch_size=1": {"run": {"batch_size": 1}},
+    "run.batch_size=7": {"run": {"batch_size": 7}},
+    "fp16": {"depth": {"precision": "fp16"}, "features": {"precision": "fp16"}},
+    "bf16": {"depth": {"precision": "bf16"}, "features": {"precision": "bf16"}},
+}
 
 
-def run(flags: Flags, depth: str, features: str) -> tuple[list[np.ndarray], list[list[Arrays]]]:
-    """Each video's MDMMs, and for each stream each video's features."""
-    overrides = f"{flags.set} depth.precision={depth} features.precision={features}"
-    task = ExtractFeatures(**flags._replace(set=overrides)._asdict())
-    measure(Path.cwd(), "luigi", *task.arguments())
-    videos, workspace, cache = task.job.videos, task.job.workspace, task.job.cache
-    motion = ComputeMotionMaps.steps(workspace)[0]
-    return (
-        [widen(read_arrays(cache.path(motion, video), "mdmm")["mdmm"]) for video in videos],
-        [
-            [read_arrays(cache.path(step, video)) for video in videos]
-            for step in task.steps(workspace)
-        ],
-    )
+def in_fp32(product: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def rounded(*arguments: Any, **options: Any) -> torch.Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return product(*arguments, **options)
+        kind = torch.get_autocast_dtype("cpu")
+        inputs = (each.to(kind).float() if torch.is_tensor(each) else each for each in arguments)
+        with torch.autocast("cpu", enabled=False):
+            return product(*inputs, **options).to(kind)
+
+    return rounded
 
 
-def least_cosines(exact: list[Arrays], other: list[Arrays]) -> np.ndarray:
-    """Of the mean fc6, of conv5, and of its VLAD under a codebook of the exact features."""
-    concepts = np.concatenate([latent_concepts(video["conv5"]) for video in exact])
-    codebook = Vlad(*fit_codebook(concepts, Codebook(), 0))
-
-    def vectors(video: Arrays) -> list[np.ndarray]:
-        described = codebook.transform(video, Settings())
-        return [
-            l2_normalize(widen(v).ravel())
-            for v in (described["fc6"], video["conv5"], described["conv5"])
-        ]
-
-    pairs = zip(map(vectors, exact), map(vectors, other), strict=True)
-    return np.asarray(np.min([list(map(np.dot, *pair, strict=True)) for pair in pairs], axis=0))
+def answers(model: SplitModel, changes: Changes, clips: list[Path]) -> np.ndarray:
+    """Return the model's probabilities under changed settings, as (clips, classes)."""
+    stored = model.workspace
+    tree = stored.settings.model_dump()
+    for section, values in changes.items():
+        tree[section] |= values
+    settings = validate(tree)
+    workspace = Workspace(stored.root, settings, stored.is_before_0_4)
+    changed, rows = model.from_arrays(workspace, model.classes, model.arrays()), []
+    for clip in clips:
+        with Chain(FileFootage(str(clip))) as chain:
+            rows.append(changed.predict(chain, [None])[0])
+    return np.array(rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clips", type=Path, nargs="+", help="videos, or folders of them")
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--config", default="")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model", type=Path, help="a model.h5, of which the first split is used")
+    parser.add_argument("clips", type=Path, nargs="+", help="folders of videos")
+    parser.add_argument("--every", type=int, default=1, help="take one video in this many")
+    parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        gather(arguments.clips, Path(folder, "clips"))
-        flags = Flags(f"{folder}/clips", "", f"{folder}/work", arguments.config, BUILTIN)
-        exact_maps, exact = run(flags, "fp32", "fp32")
-        rows = []
-        for title, depth in (("Features alone", "fp32"), ("Depth too", arguments.precision)):
-            maps, other = run(flags, depth, arguments.precision)
-            pairs = zip(exact_maps, maps, strict=True)
-            error = max(np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in pairs)
-            cosines = np.min(list(map(least_cosines, exact, other, strict=True)), axis=0)
-            rows.append([title, f"{error:.1%}", *(f"{cosine:.4f}" for cosine in cosines)])
-    print_table([f"In {arguments.precision}", "MDMM error", "fc6 cosine", "conv5", "VLAD"], rows)
+    clips = [folder / name for folder in arguments.clips for name in find_videos(folder)]
+    clips = sorted(clips)[:: arguments.every]
+    for name in ("linear", "conv2d", "scaled_dot_product_attention"):
+        setattr(functional, name, in_fp32(getattr(functional, name)))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        model, *_ = read_model(arguments.model, Path(scratch), arguments.device).values()
+        expected, rows = answers(model, {}, clips), []
+        for title, changes in _CHANGES.items():
+            found = answers(model, changes, clips)
+            kept = np.sum(found.argmax(axis=1) == expected.argmax(axis=1))
+            rows.append([title, f"{kept} of {len(clips)}", f"{np.abs(found - expected).max():.4f}"])
+    print_table(["Change", "Labels kept", "Largest move of a probability"], rows)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from pathlib import Path
 from benchmarks import baseline
 from benchmarks.harness import (
     BUILTIN,
+    EVERY_FRAME,
     FIT_STAGES,
     VIDEO_STAGES,
     gather,
@@ -69,13 +70,11 @@ def show(
     header = ["Stage", "Baseline, s", "Ours, s", "Ratio"]
     if operations:
         operations[WHOLE_COMMAND] = operations.total()
-        for side, precision in ((stock, "fp32"), (ours, "auto")):
-            runtime = choose_runtime(device, precision, cores=1)  # type: ignore[arg-type]
-            rate = matrix_rate(runtime)
-            header.append(f"Of {rate / 1e9:,.0f} GFLOPS in {runtime.precision}")
-            for row in rows:
-                share = operations[row[0]] / side[row[0]] / rate
-                row.append(f"{share:.0%}" if share else "")
+        rate = matrix_rate(choose_runtime(device, "fp32", cores=1))
+        header += [f"Baseline's share of {rate / 1e9:,.0f} GFLOPS", "Our share"]
+        for row in rows:
+            shares = (operations[row[0]] / side[row[0]] / rate for side in (stock, ours))
+            row += [f"{share:.0%}" if share else "" for share in shares]
     print_table(header, rows)
 
 
@@ -84,8 +83,12 @@ def videos(folder: Path, arguments: argparse.Namespace) -> None:
     overrides = f"{BUILTIN} run.device={device}"
     operations = count_operations(folder / "clips", "builtin", 196)  # it fetches the weights too
     stock = run_stock(folder, "videos", "clips", folder, "--device", device)
+    every = run_ours(to_features(folder, "every", f"{overrides} {EVERY_FRAME}"), folder)
+    print(f"With {EVERY_FRAME}, which is the baseline's work")
+    show(stock, every, operations, device)
     ours = run_ours(to_features(folder, "default", overrides), folder)
-    show(stock, ours, operations, device)
+    print("\nBy default, with depth on keyframes, which is less work")
+    show(stock, ours)
 
     fast = run_ours(to_features(folder, "fast", overrides, "fast"), folder)
     idle = to_features(folder, "idle", overrides).arguments()
@@ -109,7 +112,7 @@ def depth_anything(folder: Path, arguments: argparse.Namespace) -> None:
     operations = count_operations(folder / "clips", model, 238)
     options = folder, "--depth-model", model, "--device", arguments.device
     stock = run_stock(folder, "videos", "clips", *options, "--size", 238)
-    overrides = f"depth.model={model} run.device={arguments.device}"
+    overrides = f"depth.model={model} run.device={arguments.device} {EVERY_FRAME}"
     ours = run_ours(to_features(folder, "work", overrides), folder)
     show(stock, ours, operations, arguments.device)
 

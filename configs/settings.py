@@ -69,6 +69,7 @@ class Depth(Section):
     model: str = Field(default="depth-anything/Depth-Anything-V2-Small-hf", min_length=1)
     size: Side | None = None
     map_size: Side = 84
+    keyframe_rate: float | None = Field(default=5, ge=1, le=1000)
     precision: Precision = "fp32"
 
 

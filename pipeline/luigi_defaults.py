@@ -22,7 +22,7 @@ from tasks.running.progress import log
 _OUR_TRACEBACK = re.compile(r".*^configs\.errors\.\w+: (.*)", re.DOTALL | re.MULTILINE)
 _SCHEDULER = ("scheduler_host", "scheduler_port", "scheduler_url")
 # With --workers, each task gets a new process. These are imported once for all of them.
-_SLOW_IMPORTS = ["__main__", "pipeline", "cv2", "h5py", "sklearn.cluster", "torch"]
+_SLOW_IMPORTS = ["__main__", "pipeline", "cv2", "h5py", "torch"]
 
 
 class _PlainMessages(logging.Filter):

@@ -1,6 +1,6 @@
 # Depth at three frames a second, and a lighter network. A third stream makes up the accuracy.
 frames: {fps: 3}
-depth: {model: builtin}
+depth: {model: builtin, keyframe_rate: null}
 stdn: {window: 4}
 motion: {length: 1}
 streams:

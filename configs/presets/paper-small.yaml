@@ -1,5 +1,5 @@
 # The paper's pipeline with a token of fine-tuning, to see every stage and every table row run.
-depth: {model: builtin}
+depth: {model: builtin, keyframe_rate: null}
 features: {frames: 1, clips: 1}
 streams:
   depth-spatial: {source: depth, network: resnet18, tuned: true}

@@ -26,6 +26,19 @@ _MIN_VARIANCE = 0.01  # This floor applies to whitened points.
 _PLACE_DIMS = 3  # A track's place is its column, row and time.
 
 
+class TrackLottery:
+    """Draws a track's lot from where it begins and when it ends, and not from its row."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._tables = rng.integers(2**32, size=(3, 4093))
+
+    def lots(self, tracks: Mapping[str, np.ndarray]) -> np.ndarray:
+        columns, rows = np.rint(tracks["points"][:, 0]).astype(int).T
+        places = columns, rows, tracks["ends"]
+        pairs = zip(self._tables, places, strict=True)
+        return np.asarray(sum(table.take(at, mode="wrap") for table, at in pairs) % 2**32)
+
+
 def with_places(tracks: Mapping[str, np.ndarray]) -> Arrays:
     """Return each descriptor with its track's place appended, relative to the other tracks."""
     places = np.column_stack([widen(tracks["points"]).mean(axis=1), tracks["ends"]])
@@ -67,10 +80,8 @@ class Mixture:
         return l2_normalize(signed_root(gradients / np.sqrt(self.weights)[:, None]).ravel())
 
 
-def fit_mixture_model(
-    rows: np.ndarray, gaussians: int, seed: int, place_weight: float = 0
-) -> Mixture:
-    """Fit a Gaussian mixture by EM, starting from random rows.
+def fit_mixture_model(rows: np.ndarray, gaussians: int, place_weight: float = 0) -> Mixture:
+    """Fit a Gaussian mixture by EM. It starts from the first rows, so their order must be random.
 
     With few rows there are fewer Gaussians, so that each has twenty rows. Each row ends with its
     place, which bypasses the PCA and is scaled by `place_weight`.
@@ -84,17 +95,13 @@ def fit_mixture_model(
         bypass = (
             np.eye(_PLACE_DIMS, _PLACE_DIMS if place_weight else 0, dtype=np.float32) * place_weight
         )
-        return _fit(
-            rows, np.pad(mean, (0, _PLACE_DIMS)), block_diag(projection, bypass), gaussians, seed
-        )
+        return _fit(rows, np.pad(mean, (0, _PLACE_DIMS)), block_diag(projection, bypass), gaussians)
 
 
-def _fit(
-    rows: np.ndarray, mean: np.ndarray, projection: np.ndarray, gaussians: int, seed: int
-) -> Mixture:
+def _fit(rows: np.ndarray, mean: np.ndarray, projection: np.ndarray, gaussians: int) -> Mixture:
     points = (rows - mean) @ projection
     count = min(gaussians, max(len(points) // 20, 1))
-    centers = points[np.random.default_rng(seed).permutation(len(points))[:count]]
+    centers = points[:count]
     weights = np.full(count, 1 / count, np.float32)
     mixture = Mixture(mean, projection, weights, centers, np.ones_like(centers))
     for _ in range(_EM_STEPS):
@@ -151,19 +158,21 @@ class FisherVector(LearnedEncoder):
 
     @classmethod
     def draw(cls, features: Output, count: int, rng: np.random.Generator) -> Arrays:
-        tracks = with_places({name: features[name][:] for name in TRACK_DATASETS})
-        chosen = rng.permutation(len(tracks["hog"]))[:count]
-        return {kind: rows[chosen] for kind, rows in tracks.items()}
+        tracks = {name: features[name][:] for name in TRACK_DATASETS}
+        lots = TrackLottery(rng).lots(tracks)
+        chosen = np.argsort(lots, kind="stable")[:count]
+        return {kind: rows[chosen] for kind, rows in (with_places(tracks) | {"lot": lots}).items()}
 
     @classmethod
     def fit(cls, drawn: Sequence[Arrays], settings: Settings, mapper: Mapper = map) -> Self:
         tracks = {kind: np.concatenate([video[kind] for video in drawn]) for kind in drawn[0]}
-        if len(tracks["hog"]) < 2:
+        order = np.argsort(tracks.pop("lot"), kind="stable")
+        if len(order) < 2:
             raise Depth2ActionError("nothing moves in the training videos. Leave that stream out.")
         fit_one = partial(
             fit_mixture_model,
             gaussians=settings.trajectories.gaussians,
-            seed=settings.seed,
             place_weight=settings.trajectories.place_weight,
         )
-        return cls(dict(zip(tracks, mapper(fit_one, list(tracks.values())), strict=True)))
+        mixtures = mapper(fit_one, [rows[order] for rows in tracks.values()])
+        return cls(dict(zip(tracks, mixtures, strict=True)))

@@ -8,6 +8,7 @@ from models.images import fit_short_side
 _MIN_MATCHES = 50
 _MIN_INLIERS = 25
 _MAX_MATCH_PIXELS = 25
+_REWEIGHTINGS = 5
 
 
 def farneback(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -30,6 +31,22 @@ def enlarged_grey(brightness: np.ndarray, short_side: int) -> np.ndarray:
 def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
     """Return each pixel's column and row, as (height, width, 2)."""
     return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in shape[1::-1])))
+
+
+def without_affine_motion(flow: np.ndarray) -> np.ndarray:
+    """Subtract the affine motion that most of the flow follows, found by reweighted least squares.
+
+    Unlike RANSAC's, this estimate changes only a little when the frames do.
+    """
+    shape = flow.shape[:2]
+    basis = np.dstack([np.ones(shape, np.float32), pixel_grid(shape) / max(shape)])
+    places, moves = basis[::4, ::4].reshape(-1, 3), flow[::4, ::4].reshape(-1, 2)
+    motion = np.vstack([np.median(moves, axis=0), np.zeros((2, 2))])
+    for _ in range(_REWEIGHTINGS):
+        # A pixel's weight falls off once it strays from the estimate by more than a pixel.
+        weights = 1 / (1 + ((moves - places @ motion) ** 2).sum(axis=1, keepdims=True))
+        motion = np.linalg.lstsq(weights * places, weights * moves)[0]
+    return np.asarray(flow - basis @ motion.astype(np.float32))
 
 
 class CameraMotion:

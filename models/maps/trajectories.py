@@ -7,8 +7,9 @@ from itertools import chain, islice, pairwise, repeat
 import cv2
 import numpy as np
 
+from models.encoders.fisher import TrackLottery
 from models.images import resize
-from models.maps.flow import CameraMotion, farneback
+from models.maps.flow import CameraMotion, farneback, without_affine_motion
 
 LENGTH = 15  # A track has this many steps.
 WIDTHS = {"shape": 2 * LENGTH, "hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}
@@ -26,11 +27,12 @@ _STILL_PIXELS = 0.4  # Flow up to this many pixels per frame counts as no motion
 _CORNER_QUALITY = 0.001
 
 
-def track(frames: Iterable[np.ndarray]) -> Iterator[Tracks]:
+def track(frames: Iterable[np.ndarray], *, is_steady: bool = False) -> Iterator[Tracks]:
     """Yield the tracks that end at each grey frame.
 
     `points` holds each track's positions, in pixels of the frame, and `ends` its last frame. A
-    video that is shorter than a track is padded with its last frame.
+    video that is shorter than a track is padded with its last frame. If `is_steady`, the camera's
+    motion is fitted to the flow, so that rounding errors in the frames barely change the tracks.
     """
     remaining = iter(frames)
     first_frames = list(islice(remaining, LENGTH + 1))
@@ -42,10 +44,11 @@ def track(frames: Iterable[np.ndarray]) -> Iterator[Tracks]:
     scales = [_Scale(shape, f) for f in factors if f * min(shape) >= _PATCH] or [
         _Scale(shape, _PATCH / min(shape))
     ]
-    camera = CameraMotion(first_frames[0])
+    camera = None if is_steady else CameraMotion(first_frames[0])
     for number, (before, after) in enumerate(pairwise(padded), start=1):
         flow = cv2.medianBlur(farneback(before, after), 3)
-        layers = before.astype(np.float32), flow, camera.remove_from(flow, after)
+        corrected = camera.remove_from(flow, after) if camera else without_affine_motion(flow)
+        layers = before.astype(np.float32), flow, corrected
         found = []
         for scale in scales:
             layers = scale.shrink(*layers)
@@ -58,9 +61,13 @@ def join(parts: list[Tracks]) -> Tracks:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def sample_tracks(parts: Iterable[Tracks], max_count: int) -> Tracks:
-    """Return a uniform sample of up to `max_count` tracks, using bounded memory."""
+def sample_tracks(parts: Iterable[Tracks], max_count: int, *, is_steady: bool = False) -> Tracks:
+    """Return a uniform sample of up to `max_count` tracks, using bounded memory.
+
+    If `is_steady`, one track more or fewer changes at most one of the sample.
+    """
     rng = np.random.default_rng(0)
+    lottery = TrackLottery(rng) if is_steady else None
     kept: list[Tracks] = []
 
     def subsample() -> Tracks:
@@ -69,7 +76,8 @@ def sample_tracks(parts: Iterable[Tracks], max_count: int) -> Tracks:
         return {name: rows[chosen] for name, rows in tracks.items()}
 
     for part in parts:
-        kept.append(part | {"lot": rng.random(len(part["ends"]))})
+        lots = lottery.lots(part) if lottery else rng.random(len(part["ends"]))
+        kept.append(part | {"lot": lots})
         if len(kept) > 32:
             kept = [subsample()]
     return {name: rows for name, rows in subsample().items() if name != "lot"}

@@ -56,6 +56,8 @@ def read_model(path: Path, scratch: Path, device: str) -> dict[int, SplitModel]:
         stored["depth"]["model"] = str(file if file.name == "head.safetensors" else file.parent)
     for file in _unpack(path, "c3d", scratch):
         stored["features"]["c3d_checkpoint"] = str(file)
+    if "depth" in stored:  # Before 0.4 there was no such setting, and every frame was estimated.
+        stored["depth"].setdefault("keyframe_rate", None)
     stored["run"]["device"] = device
     settings, recipes = validate(stored), json.loads(attributes["recipes"])
     check_streams(settings)

@@ -34,7 +34,7 @@ class ComputeFlow(VideoStage):
 
 
 class EstimateDepth(VideoStage):
-    """Estimate a depth map for every frame, with `depth.model`, or read a sensor's."""
+    """Give every frame a depth map, from `depth.model` on the keyframes, or from a sensor."""
 
     folder = DepthStep.stage
 

@@ -1,9 +1,8 @@
 """Estimate depth from frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import batched, groupby, repeat
-from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,7 @@ from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from models.depth.estimator import Estimator
+    from models.depth.keyframes import Keyframe
     from models.runtime import Batcher
     from storage.media.video import Header
 
@@ -36,7 +36,8 @@ class DepthStep(Step):
 
     @property
     def options(self) -> dict[str, object]:
-        return self.settings.depth.model_dump(exclude={"model"}) | {"size": self.size}
+        options = self.settings.depth.model_dump(exclude={"model"}, exclude_none=True)
+        return options | {"size": self.size}
 
     @property
     def estimator(self) -> Estimator:
@@ -81,22 +82,40 @@ class DepthStep(Step):
 
     def run(self, slots: Sequence[Slot]) -> Iterator[None]:
         """A batch of the network may hold frames of several clips."""
-        from models.maps.jpeg import JpegFrames
-
-        def frames() -> Iterator[tuple[int, np.ndarray]]:
-            with ThreadPoolExecutor(self.workspace.share.cores) as threads:
-                for index, slot in enumerate(slots):
-                    yield from zip(repeat(index), JpegFrames(*slot.inputs()).decode_all(threads))
+        from models.depth.keyframes import fill_between
 
         attributes = {
             "model": self.settings.depth.model,
             "units": self.estimator.units,
             "precision": self.batcher.runtime.precision,
         }
-        for index, tagged in groupby(self.estimate(frames()), key=itemgetter(0)):
-            runs = batched((depth for _, depth in tagged), _MAPS_PER_CHUNK, strict=False)
+        estimates = self.estimate((tag, tag[1].image) for tag in self._keyframes(slots))
+        for index, tagged in groupby(estimates, key=lambda estimate: estimate[0][0]):
+            maps = fill_between((keyframe, depth) for (_, keyframe), depth in tagged)
+            runs = batched(maps, _MAPS_PER_CHUNK, strict=False)
             slots[index].store(attributes, ({"depth": to_half(np.stack(run))} for run in runs))
             yield
+
+    def _keyframes(self, slots: Sequence[Slot]) -> Iterator[tuple[int, Keyframe]]:
+        """Yield every keyframe with its slot's index, while threads work on the frames ahead."""
+        from models.depth.keyframes import plan_keyframes, regular_keyframes, spans
+        from models.maps.jpeg import JpegFrames
+
+        options, cores = self.settings.depth, self.workspace.share.cores
+
+        def all_spans(threads: Executor) -> Iterator[tuple[int, list[np.ndarray]]]:
+            for index, slot in enumerate(slots):
+                (frames,) = slot.inputs()
+                rows = regular_keyframes(frames["seconds"][:], options.keyframe_rate)
+                yield from zip(repeat(index), spans(JpegFrames(frames).decode_all(threads), rows))
+
+        def plan(span: tuple[int, list[np.ndarray]]) -> list[tuple[int, Keyframe]]:
+            index, frames = span
+            return [(index, keyframe) for keyframe in plan_keyframes(frames, options.map_size)]
+
+        with ThreadPoolExecutor(cores) as threads:
+            for planned in threads.map(plan, all_spans(threads), buffersize=2 * cores):
+                yield from planned
 
     def expected_bytes(self, header: Header) -> float:
         aspect = max(header.height, header.width) / min(header.height, header.width)

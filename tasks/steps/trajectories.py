@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from configs.settings import Stream
 from models.encoders.fisher import TRACK_DATASETS
 from models.halves import to_half
 from models.rows import Arrays, Output, Rows, evenly_spaced, take
 from tasks.steps.step import LightStep
 from tasks.steps.stream import StreamStep, Windows
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from storage.media.video import Header
@@ -19,8 +21,13 @@ _REFERENCE_MAPS = 16
 
 
 class TrajectoryStep(StreamStep, LightStep):
-    version = 1
     datasets = TRACK_DATASETS
+
+    def __init__(self, workspace: Workspace, stream: Stream) -> None:
+        super().__init__(workspace, stream)
+        # Depth's last bits differ between machines and batch sizes, which RGB's do not.
+        self.is_steady = self.source.sees_depth() and not workspace.is_before_0_4
+        self.version = 2 if self.is_steady else 1
 
     @property
     def options(self) -> dict[str, object]:
@@ -39,7 +46,8 @@ class TrajectoryStep(StreamStep, LightStep):
         rows = self.source.maps(maps)
         for window in windows:
             frames = self._grey_frames(rows, self.source.rows_of(rows, window))
-            tracks = sample_tracks(track(frames), self.settings.trajectories.most)
+            parts = track(frames, is_steady=self.is_steady)
+            tracks = sample_tracks(parts, self.settings.trajectories.most, is_steady=self.is_steady)
             yield {name: to_half(each) for name, each in tracks.items()} | {"ends": tracks["ends"]}
 
     def expected_bytes(self, header: Header) -> float:

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from configs import settings
+from models.encoders.encoder import l2_normalize
 from models.encoders.vlad import Vlad, fit_codebook, latent_concepts
 
 
@@ -28,13 +29,31 @@ def test_pca_whitens_and_vlad_equals_the_slow_version(seed):
         leading.T @ leading @ codebook.projection, codebook.projection, atol=1e-3
     )
 
-    residuals = np.zeros((12, 6))
+    hard, soft = np.zeros((2, 12, 6))
     for point in points[:9]:
-        for center in np.argsort(np.linalg.norm(codebook.centers - point, axis=1))[:3]:
-            residuals[center] += point - codebook.centers[center]
-    expected = np.concatenate([row / (np.linalg.norm(row) or 1) for row in residuals])
-    expected /= np.linalg.norm(expected)
-    np.testing.assert_allclose(codebook.vlad(concepts[:9], 3), expected, atol=1e-5)
+        residuals = point - codebook.centers
+        distances = (residuals**2).sum(axis=1)
+        nearest = np.argsort(distances)
+        hard[nearest[:3]] += residuals[nearest[:3]]
+        leads = distances[nearest[6]] - distances[nearest[:6]]
+        soft[nearest[:6]] += 3 * leads[:, None] / leads.sum() * residuals[nearest[:6]]
+    expected = np.concatenate([row / (np.linalg.norm(row) + 6**0.5) for row in soft])
+    np.testing.assert_allclose(codebook.vlad(concepts[:9], 3), l2_normalize(expected), atol=1e-3)
+
+    # A codebook from before 0.4 is stored as these three arrays alone.
+    old = Vlad.from_arrays({n: codebook.arrays[n] for n in ("mean", "projection", "centers")})
+    expected = np.concatenate([row / (np.linalg.norm(row) or 1) for row in hard])
+    np.testing.assert_allclose(old.vlad(concepts[:9], 3), l2_normalize(expected), atol=1e-5)
+
+
+def test_the_centres_cover_every_cluster():
+    rng = np.random.default_rng(0)
+    means = 10 * np.eye(9, dtype="f")
+    concepts = means.repeat(200, axis=0) + rng.standard_normal((1800, 9), "f")
+    mean, projection, centers = fit_codebook(concepts, settings.Codebook(dimensions=8), 0)
+    distances = np.linalg.norm(((means - mean) @ projection)[:, None] - centers, axis=2)
+    assert distances.min(axis=0).max() < 1.5  # Clusters are 4 apart, and no centre lies between.
+    assert np.bincount(distances.argmin(axis=0), minlength=9).min() > 10
 
 
 def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():

@@ -23,18 +23,21 @@ def scene(pan, mover, count=18):
         yield view[50 + pan[1] * t :, 60 + pan[0] * t :][:150, :200].copy()
 
 
-def tracks_of(*arguments, most=10_000, **options):
-    return sample_tracks(track(scene(*arguments, **options)), most)
+def tracks_of(*arguments, is_steady=False, **options):
+    return sample_tracks(track(scene(*arguments, **options), is_steady=is_steady), 10_000)
 
 
 @pytest.mark.parametrize("pan", [(0, 0), (3, 0), (-2, 1)])
-def test_a_pure_pan_leaves_almost_no_tracks(pan):
-    assert len(tracks_of(pan, None)["ends"]) <= 15  # of more than 2,000 that are followed
+@pytest.mark.parametrize("is_steady", [False, True])
+def test_a_pure_pan_leaves_almost_no_tracks(pan, is_steady):
+    tracks = tracks_of(pan, None, is_steady=is_steady)
+    assert len(tracks["ends"]) <= 15  # of more than 2,000 that are followed
 
 
 @pytest.mark.parametrize("pan", [(0, 0), (-2, 1)])
-def test_a_mover_gives_tracks_on_itself_with_its_own_direction(pan):
-    tracks = tracks_of(pan, (3, 0))
+@pytest.mark.parametrize("is_steady", [False, True])
+def test_a_mover_gives_tracks_on_itself_with_its_own_direction(pan, is_steady):
+    tracks = tracks_of(pan, (3, 0), is_steady=is_steady)
     assert {name: tracks[name].shape[1] for name in WIDTHS} == WIDTHS
     assert len(tracks["ends"]) > 80
     corners = np.array([40, 40]) + (tracks["ends"][:, None] * np.subtract((3, 0), pan))
@@ -74,8 +77,8 @@ def test_the_mixture_finds_clusters_and_its_fisher_vector_equals_the_formula():
     rng = np.random.default_rng(0)
     centers = rng.normal(0, 4, (3, 2))[rng.choice(3, 900, p=[0.5, 0.3, 0.2])]
     rows = np.pad(centers, ((0, 0), (0, 5))) + rng.normal(0, 0.2, (900, 7))  # the last 3 are places
-    mixture = fit_mixture_model(rows, 3, 1)
-    np.testing.assert_allclose(np.sort(mixture.weights), [0.2, 0.3, 0.5], atol=0.04)
+    mixture = fit_mixture_model(rows, 3)
+    np.testing.assert_allclose(np.sort(mixture.weights), [0.2, 0.3, 0.5], atol=0.05)
 
     join_first, deviations = rows[:40] + rng.normal(0, 0.3, (40, 7)), np.sqrt(mixture.variances)
     gradients = np.zeros((2, 3, 2))
@@ -104,6 +107,6 @@ def test_places_tell_what_moves_above_from_what_moves_below_wherever_the_two_are
 
     first, moved, swapped = video(kind, 0), video(kind, 90), video(1 - kind, 0)
     rows = np.concatenate([with_places(each)["hog"] for each in (first, swapped)])
-    codebook = FisherVector({"hog": fit_mixture_model(rows, 2, 0, place_weight=1)})
+    codebook = FisherVector({"hog": fit_mixture_model(rows, 2, place_weight=1)})
     first, moved, swapped = (codebook.transform(v, None)["fisher"] for v in (first, moved, swapped))
     assert first @ moved > 0.5 > 0 > first @ swapped

@@ -26,6 +26,7 @@ RECIPE = {
 SETTINGS = {
     "codebook": {"centers": 8, "dimensions": 8, "neighbors": 5, "samples": 100000},
     "depth": {"map_size": 84, "model": "b82d6c51e753b6df", "precision": "auto", "size": 28},
+    "features": {"frames": 5, "precision": "auto"},
     "fusion": {"descriptors": "early", "streams": None},
     "run": {"batch_size": 1},
     "streams": {"depth-temporal": {"network": "vgg16", "source": "mdmm"}},
@@ -52,7 +53,12 @@ def test_a_model_with_the_first_releases_recipe_predicts(tmp_path):
         file["estimator/head.safetensors"] = np.fromfile(shipped_head("builtin"), np.uint8)
         file["split1/classes"], file["split1/tested"] = np.array([b"a", b"b"]), np.array([b"0"])
         file.update({f"split1/depth-temporal/{name}": array for name, array in arrays.items()})
-    prediction = Recognizer.load(tmp_path).predict(write_video(tmp_path / "a.avi", moving_shape(0)))
+    recognizer = Recognizer.load(tmp_path)
+    assert (recognizer.settings.depth.keyframe_rate, recognizer.settings.depth.precision) == (
+        None,
+        "auto",
+    )
+    prediction = recognizer.predict(write_video(tmp_path / "a.avi", moving_shape(0)))
     assert (prediction.label, round(prediction.probability, 6)) == ("b", 0.75)
 
 
