@@ -11,7 +11,7 @@ def test_the_baseline_does_the_products_work(real_data, tmp_path):
     project = Project(tmp_path)
     frames = read_video(real_data / "weizmann/walk/daria_walk.avi")[20:42:2]
     write_video(project.clips / "walk.avi", frames[..., ::-1])
-    options = "depth.model=builtin frames.quality=100"
+    options = "depth.model=builtin depth.keyframe_rate=null frames.quality=100"
     words = "--module", "pipeline", "ExtractFeatures", "--dataset", "clips", "--set", options
     finish(project.popen(["luigi", *words]))
     finish(project.popen(["python", baseline.__file__, "videos", "clips", "."]))

@@ -136,4 +136,4 @@ def test_a_gpu_keeps_the_motion_maps(depth_anything, tmp_path, model):
     if model in ("relative", "metric"):
         model, _ = depth_anything(model)
     frames = moving_shape(0, "disc", count=4, shape=(240, 320))
-    assert motion_map_error(frames, tmp_path, model, "run.device=cuda") < 0.1
+    assert motion_map_error(frames, tmp_path, model, "run.device=cuda depth.precision=auto") < 0.1

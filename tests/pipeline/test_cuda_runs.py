@@ -12,7 +12,7 @@ pytestmark = pytest.mark.cuda
 
 
 def assert_predict_gives_the_runs_scores(run, clip):
-    for device, tolerance in (("cuda", 1e-3), ("cpu", 0.1)):
+    for device, tolerance in (("cuda", 1e-3), ("cpu", 0.02)):
         recognizer = Recognizer.load(results_folder(run), device=device)
         found = recognizer.predict(clip).probabilities
         probabilities = [found[name] for name in recognizer.classes]
@@ -21,11 +21,15 @@ def assert_predict_gives_the_runs_scores(run, clip):
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_run_takes_the_gpu_unasked(project, workers):
-    run = project.luigi("RunDataset", "--workers", workers)
+    overrides = "depth.precision=auto features.precision=auto"  # Only a GPU makes this fp16.
+    project.luigi("ExtractFeatures", "--workers", workers, overrides=overrides)
     for stage in ("depth", "features"):
         files = project.work.glob(f"{stage}/*/*.h5")
         assert {read_attributes(file)["precision"] for file in files} == {"fp16"}
-    assert_predict_gives_the_runs_scores(run, project.clips / "test/bar/bar3.avi")
+
+
+def test_a_model_from_a_gpu_gives_the_same_answer_on_a_cpu(project):
+    assert_predict_gives_the_runs_scores(project.luigi(), project.clips / "test/bar/bar3.avi")
 
 
 def test_each_network_gives_the_features_that_it_gives_on_a_cpu(project):
@@ -37,7 +41,7 @@ def test_each_network_gives_the_features_that_it_gives_on_a_cpu(project):
         "e": "rgb, network: resnet18-early",
         "f": "rgb, network: hog",
     }
-    overrides = "streams=null features.precision=fp32 " + " ".join(
+    overrides = "streams=null " + " ".join(
         f"streams.{name}={{source: {stream}}}" for name, stream in streams.items()
     )
     for device in ("cpu", "cuda"):
