@@ -90,14 +90,15 @@ class SvmTrainer:
 
     def fit(self, gram: np.ndarray) -> FittedSvm:
         labels, folds = self.labels, self.folds
-        scores = np.full((len(labels), labels.max() + 1), np.nan)
+        class_sizes = np.bincount(labels)
+        scores, fold_sizes = np.zeros((2, len(labels), len(class_sizes)))
         for fold in np.unique(folds[self.scored]):
             test, train = folds == fold, folds != fold
-            seen = np.unique(labels[train])
+            fold_sizes[test] = np.bincount(labels[train], minlength=len(class_sizes))
             coefficients = self._solve(gram[np.ix_(train, train)], labels[train])
-            scores[np.ix_(test, seen)] = (gram[np.ix_(test, train)] + 1) @ coefficients[:, seen]
+            scores[test] = (gram[np.ix_(test, train)] + 1) @ coefficients
         offsets, inverse_temperature, held_out = calibrate(
-            scores[self.scored], labels[self.scored], np.bincount(labels)
+            scores[self.scored], labels[self.scored], fold_sizes[self.scored], class_sizes
         )
         coefficients = self._solve(gram, labels)
         bias = coefficients.sum(axis=0) + offsets

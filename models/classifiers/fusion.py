@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 _DEFAULT_INVERSE_TEMPERATURE = 2.0
-_BOOST_DEVIATION = 0.3  # The deviation of the prior on a rare class's boost, in margins.
+# The prior on the factors of a class's share and of the log of its size, in the SVM's margins.
+_PRIOR_FACTORS, _PRIOR_DEVIATION = np.array([1.0, 0.0]), 0.3
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -45,37 +46,42 @@ def fit_inverse_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def calibrate(
-    scores: np.ndarray, labels: np.ndarray, class_sizes: np.ndarray
+    scores: np.ndarray, labels: np.ndarray, fold_sizes: np.ndarray, class_sizes: np.ndarray
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Return each class's offset, the inverse temperature, and the probabilities of `scores`.
 
-    An SVM gives a rare class low scores that vary little. Weights in its own loss do not mend that,
-    since it separates the training videos anyway. So each class's scores are centred on the videos
-    of the other classes, and then raised by a fitted multiple of the log of its rarity.
+    An SVM favours its large classes. Weights in its own loss do not mend that, since it separates
+    the training videos anyway. So a class's score is lowered by a fitted multiple of its share of
+    the training videos, and by another of the log of their number.
 
-    A score is NaN where the class was missing from that fold's training videos.
+    For each row of `scores`, `fold_sizes` has the classes' sizes in its fold's training videos.
     """
     from scipy.optimize import minimize
 
     if not len(labels):
-        return np.zeros(len(class_sizes)), _DEFAULT_INVERSE_TEMPERATURE, scores
-    is_known = ~np.isnan(scores)
-    is_negative = is_known & (labels[:, None] != np.arange(len(class_sizes)))
-    centers = np.zeros(len(class_sizes))
-    if is_negative.any(axis=0).all():
-        weights = is_negative * balanced_weights(labels)[:, None]
-        centers = np.average(np.nan_to_num(scores), axis=0, weights=weights)
-    centered = np.where(is_known, scores - centers, np.nanmin(scores - centers))
-    rarity = np.log(class_sizes.mean() / class_sizes)
+        return _offsets(class_sizes, _PRIOR_FACTORS), _DEFAULT_INVERSE_TEMPERATURE, scores
+
+    def corrected(factors: np.ndarray) -> np.ndarray:
+        shifted, is_trained = scores + _offsets(fold_sizes, factors), fold_sizes > 0
+        return np.where(is_trained, shifted, shifted[is_trained].min())
 
     def loss(parameters: np.ndarray) -> float:
-        log_factor, boost = parameters
-        penalty = float(boost / _BOOST_DEVIATION) ** 2 / 2
-        return _loss(np.exp(log_factor) * (centered + boost * rarity), labels) + penalty
+        log_temperature, factors = parameters[0], parameters[1:]
+        penalty = float((((factors - _PRIOR_FACTORS) / _PRIOR_DEVIATION) ** 2).sum()) / 2
+        return _loss(corrected(factors) / np.exp(log_temperature), labels) + penalty
 
-    log_factor, boost = minimize(loss, [1, 0], bounds=[(-3, 6), (0, 3)], tol=1e-12).x
-    factor = float(np.exp(log_factor))
-    return boost * rarity - centers, factor, softmax(factor * (centered + boost * rarity))
+    bounds = [(0, 3), (0, 3)]
+    if len(np.unique(labels)) == 1:  # The videos of one class would only argue for that class.
+        bounds = [(factor, factor) for factor in _PRIOR_FACTORS]
+    best = minimize(loss, [-1, *_PRIOR_FACTORS], bounds=[(-6, 3), *bounds], tol=1e-12).x
+    inverse_temperature, factors = float(np.exp(-best[0])), best[1:]
+    probabilities = softmax(inverse_temperature * corrected(factors))
+    return _offsets(class_sizes, factors), inverse_temperature, probabilities
+
+
+def _offsets(sizes: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    shares = sizes / sizes.sum(axis=-1, keepdims=True)
+    return np.asarray(-factors[0] * shares - factors[1] * np.log(shares.clip(min=1e-9)))
 
 
 def fit_stream_weights(probabilities: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:

@@ -35,14 +35,12 @@ def accuracy_interval(
         groups = [np.arange(len(each)) for each in groups]
     count = 1 + max(each.max() for each in groups)
     accuracy = float(np.mean([each.mean() for each in correct]))
-    independent = float(count)  # Where every answer is the same, each group counts as one video.
-    if 0 < accuracy < 1:
-        variance = _resampled_means(correct, groups).var() * count / max(count - 1, 1)
-        # Groups that happen to agree count for no more than their videos.
-        videos = np.max([np.bincount(each, minlength=count) for each in groups], axis=0).sum()
-        independent = min(accuracy * (1 - accuracy) / max(variance, 1e-12), videos)
-        independent *= (stdtrit(max(videos - 1, 1), 0.975) / stdtrit(max(count - 1, 1), 0.975)) ** 2
-    return wilson_interval(accuracy, max(independent, count))
+    videos = np.max([np.bincount(each, minlength=count) for each in groups], axis=0).sum()
+    variance = _resampled_means(correct, groups).var() * count / max(count - 1, 1)
+    # Groups that happen to agree count for no more than their videos.
+    equivalent = min(accuracy * (1 - accuracy) / variance, videos) if variance else videos
+    student = (stdtrit(max(videos - 1, 1), 0.975) / stdtrit(max(count - 1, 1), 0.975)) ** 2
+    return wilson_interval(accuracy, max(student * equivalent, count))
 
 
 def wilson_interval(accuracy: float, videos: float) -> tuple[float, float]:

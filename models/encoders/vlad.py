@@ -23,6 +23,7 @@ DESCRIPTORS_PER_IMAGE = sum(side * side for side in _PYRAMID)
 _KMEANS_STEPS = 5  # Each further step magnifies rounding errors, and gains no accuracy.
 _KMEANS_NEIGHBORS = 10
 _TIE_DISTANCE = 0.01  # Squared distances that differ by much less than this count as equal.
+_MIN_LENGTH = 0.1  # Only a blank video's VLAD is shorter, and it is all rounding errors.
 _BLOCK_ROWS = 4096
 
 
@@ -106,7 +107,8 @@ class Vlad(LearnedEncoder):
         sums = self._sum_residuals(points, shares)
         # A sum that is shorter than one descriptor is mostly rounding, so it stays short.
         lengths = np.linalg.norm(sums, axis=1, keepdims=True) + math.sqrt(points.shape[1])
-        return l2_normalize((sums / lengths).ravel())
+        whole = (sums / lengths).ravel()
+        return np.asarray(whole / max(float(np.linalg.norm(whole)), _MIN_LENGTH))
 
     def _sum_residuals(self, points: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return np.asarray(shares.T @ points - shares.sum(axis=0)[:, None] * self.centers)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import batched, groupby, repeat
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -89,9 +90,11 @@ class DepthStep(Step):
             "units": self.estimator.units,
             "precision": self.batcher.runtime.precision,
         }
-        estimates = self.estimate((tag, tag[1].image) for tag in self._keyframes(slots))
-        for index, tagged in groupby(estimates, key=lambda estimate: estimate[0][0]):
-            maps = fill_between((keyframe, depth) for (_, keyframe), depth in tagged)
+        planned = self._keyframes(slots)
+        estimates = self.estimate(((index, key), key.image) for index, key in planned)
+        by_slot = ((index, keyframe, depth) for (index, keyframe), depth in estimates)
+        for index, own in groupby(by_slot, key=itemgetter(0)):
+            maps = fill_between((keyframe, depth) for _, keyframe, depth in own)
             runs = batched(maps, _MAPS_PER_CHUNK, strict=False)
             slots[index].store(attributes, ({"depth": to_half(np.stack(run))} for run in runs))
             yield

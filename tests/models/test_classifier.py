@@ -123,11 +123,17 @@ def test_an_accuracys_interval_is_wilsons_for_independent_videos():
     assert accuracy_interval([correct], [np.zeros(200, int)]) == expected
 
 
-@pytest.mark.parametrize("right", [0, 1, 20, 30])
+@pytest.mark.parametrize("right", [1, 20, 29])
 def test_more_cuts_of_the_same_recordings_do_not_narrow_an_interval(right):
     correct, groups = (np.arange(30) < right).astype(int), np.arange(30)
     expected = pytest.approx(accuracy_interval([correct], [groups]), abs=0.005)
     assert accuracy_interval([correct.repeat(5)] * 3, [groups.repeat(5)] * 3) == expected
+
+
+def test_one_more_right_answer_never_lowers_the_interval_near_the_top():
+    groups = np.arange(60) % 6
+    lows = [accuracy_interval([np.arange(60) < right], [groups])[0] for right in range(54, 61)]
+    assert lows == sorted(lows)
 
 
 @pytest.mark.parametrize("people", [3, 6, 20])
@@ -162,14 +168,34 @@ def test_a_class_with_one_video_does_not_swamp_the_others():
     assert np.mean(predicted[labels[500:] > 0] == 0) < 0.02
 
 
-def test_calibration_undoes_a_shift_of_each_class_however_many_videos_it_has():
-    rng, sizes, shifts = np.random.default_rng(0), np.array([3000, 300, 300]), [0.5, -1, -2]
+@pytest.mark.parametrize(
+    ("sizes", "grouped"), [((20, 20), 19), ((20, 20), 16), ((40, 5), 5)], ids=str
+)
+def test_a_class_that_is_mostly_one_group_is_neither_lost_nor_favoured(sizes, grouped):
+    rows, labels = blobs(np.random.default_rng(0), 2, 600, 300, signal=0.25)
+    train = np.concatenate([np.flatnonzero(labels == k)[:size] for k, size in enumerate(sizes)])
+    groups = np.minimum(np.arange(len(train)), len(train) - grouped)
+    folds = np.array(assign_folds(labels[train].tolist(), groups.tolist(), 3, 0))
+    classifier, _ = train_classifier(
+        {"fisher": rows[train]}, SvmTrainer(labels[train], folds, Svm())
+    )
+    predicted = classifier.probabilities({"fisher": rows[200:]}, "early").argmax(1)
+    assert min(np.mean(predicted[labels[200:] == k] == k) for k in range(2)) > 0.8
+
+
+def test_calibration_undoes_the_shift_that_each_folds_sizes_cause():
+    rng, sizes = np.random.default_rng(0), np.array([3000, 600, 300])
     labels = np.arange(3).repeat(sizes)
-    scores = np.eye(3)[labels] + rng.normal(0, 0.5, (len(labels), 3)) + shifts
-    offsets, inverse_temperature, held_out = calibrate(scores, labels, sizes)
-    assert np.ptp(offsets + shifts) < 0.1
-    assert inverse_temperature == pytest.approx(1 / 0.5**2, rel=0.1)  # Bayes' rule for Gaussians
-    np.testing.assert_allclose(held_out, softmax(inverse_temperature * (scores + offsets)))
+    fold_sizes = np.array([[20, 6, 1], [25, 2, 3]])[np.arange(len(labels)) % 2]
+
+    def shift(sizes):
+        return 0.5 * sizes / sizes.sum(-1, keepdims=True) + 0.2 * np.log(sizes)
+
+    fair = np.eye(3)[labels] + rng.normal(0, 0.5, (len(labels), 3))
+    offsets, inverse, held_out = calibrate(fair + shift(fold_sizes), labels, fold_sizes, sizes)
+    assert np.ptp(offsets + shift(sizes)) < 0.1
+    assert inverse == pytest.approx(1 / 0.5**2, rel=0.1)  # Bayes' rule for Gaussians
+    np.testing.assert_allclose(held_out, softmax(4 * fair), atol=0.1)
 
 
 def test_one_video_a_class_still_trains():

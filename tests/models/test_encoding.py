@@ -68,6 +68,14 @@ def test_the_default_descriptors_have_the_papers_sizes_and_unit_length():
     np.testing.assert_allclose(described["fc6"], mean / np.linalg.norm(mean), rtol=1e-3)
 
 
+def test_a_blank_videos_rounding_errors_are_not_scaled_up():
+    concepts = np.random.default_rng(0).standard_normal((4000, 16), "f")
+    concepts[::3] = 1
+    codebook = Vlad(*fit_codebook(concepts, settings.Codebook(), 0))
+    first, second = (codebook.vlad(np.full((50, 16), v, "f"), 5) for v in (1, 1.00001))
+    assert np.linalg.norm(first - second) < 0.01
+
+
 def test_identical_descriptors_give_a_usable_codebook():
     codebook = Vlad(*fit_codebook(np.ones((100, 16), np.float32), settings.Codebook(), 0))
     assert np.isfinite(codebook.vlad(np.zeros((50, 16), np.float32), 5)).all()
