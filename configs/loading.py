@@ -3,17 +3,19 @@
 import difflib
 import json
 import re
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
-from configs.errors import Depth2ActionError
+from configs.errors import Depth2ActionError, join_first
 from configs.settings import SENSOR, Settings
+from configs.yaml_text import MAX_BYTES, MAX_DEPTH, parse_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_SHORT = reprlib.Repr(maxlevel=2, maxstring=100)  # It keeps a long value from filling the screen.
 
 
 def load_settings(
@@ -21,9 +23,10 @@ def load_settings(
 ) -> Settings:
     """Return the validated settings.
 
-    `config` is a preset's name or a YAML file. `overrides` looks like "stdn.window=8 seed=1".
+    `config` is a preset's name or a YAML file, or several on lines of their own. `overrides` looks
+    like "stdn.window=8 seed=1".
     """
-    files = [_read_config(config)] if config else []
+    files = list(map(_read_config, config.splitlines()))
     assignments = filter(None, re.split(r"\s+(?=[\w.-]+=)", overrides.strip()))
     edits = [_parse_assignment(assignment) for assignment in assignments]
     tree = _resolve([dataset_defaults or {}, *files], edits)
@@ -56,8 +59,8 @@ def validate(tree: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
-        problems = [_explain(problem) for problem in error.errors()]
-        raise Depth2ActionError("\n".join(problems)) from None
+        problems = error.errors(include_url=False)
+        raise Depth2ActionError(join_first(map(_explain, problems), separator="\n")) from None
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -75,11 +78,8 @@ def _read_config(config: str) -> dict[str, Any]:
         raise Depth2ActionError(
             f"--config {config} is neither a YAML file nor a preset ({', '.join(PRESETS)})"
         )
-    try:
-        with path.open("rb") as file:
-            layer = yaml.safe_load(file) or {}
-    except yaml.YAMLError as error:
-        raise Depth2ActionError(f"{path} is not valid YAML: {error}") from None
+    with path.open("rb") as file:
+        layer = parse_yaml(file.read(MAX_BYTES + 1), str(path)) or {}
     if not isinstance(layer, dict):
         raise Depth2ActionError(f"{path} must hold settings, such as `stdn: {{window: 8}}`")
     return layer
@@ -87,17 +87,15 @@ def _read_config(config: str) -> dict[str, Any]:
 
 def _parse_assignment(assignment: str) -> dict[str, Any]:
     key, equals, text = assignment.partition("=")
-    if not equals or not re.fullmatch(r"[\w.-]+", key):
+    if not equals or not re.fullmatch(r"[\w.-]+", key) or key.count(".") > MAX_DEPTH:
         raise Depth2ActionError(
-            f'--set takes key=value pairs, such as "stdn.window=8 seed=1", not {assignment!r}'
+            '--set takes key=value pairs, such as "stdn.window=8 seed=1", not '
+            + _SHORT.repr(assignment)
         )
     if _annotation(key.split(".")) in (str, str | None) and text != "null":
         # Paths and patterns are not parsed as YAML.
         return {key: re.sub(r"""^(["'])(.*)\1$""", r"\2", text)}
-    try:
-        return {key: yaml.safe_load(text)}
-    except yaml.YAMLError:
-        raise Depth2ActionError(f"{key}: {text!r} is not a valid value") from None
+    return {key: parse_yaml(text, f"--set {key}")}
 
 
 def _merge(tree: dict[str, Any], layer: Mapping[str, Any]) -> None:
@@ -135,7 +133,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, location))
     if problem["type"] == "extra_forbidden":
         valid = _fields(_annotation(location[:-1]))
-        guess = difflib.get_close_matches(str(location[-1]).lower(), valid, n=1)
+        guess = difflib.get_close_matches(str(location[-1]).lower()[:40], valid, n=1)
         hint = f" Did you mean {guess[0]}?" if guess else ""
         return f"Unknown setting {key}.{hint} Valid here: {', '.join(valid)}"
     if problem["type"] == "model_type":
@@ -143,4 +141,4 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"{key} must be given"
     message: str = problem["msg"].removeprefix("Value error, ")
-    return f"Bad value {problem['input']!r} for {key}: {message}" if key else message
+    return f"Bad value {_SHORT.repr(problem['input'])} for {key}: {message}" if key else message

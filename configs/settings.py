@@ -8,8 +8,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PositiveFloat,
-    PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -20,9 +18,12 @@ def _as_list(value: object) -> object:
     """Let `1` and `a,b` stand for `[1]` and `[a, b]`."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | float) else value
 
 
+_HUGE = 10**9  # No setting works past this, and some would overflow.
+Count = Annotated[int, Field(ge=1, le=_HUGE)]
+Positive = Annotated[float, Field(ge=1 / _HUGE, le=_HUGE)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Normalization = Literal["stdn", "blended", "none", "intra-frame", "uniform", "gaussian", "warp"]
 Rule = Literal["fc6", "conv5", "early", "late", "end-to-end"]
@@ -34,7 +35,7 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 Side = Annotated[int, Field(ge=28, le=2160)]
 StreamName = Annotated[str, Field(pattern=r"^[A-Za-z][\w-]*$")]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Numbers = Annotated[tuple[PositiveInt, ...], BeforeValidator(_as_list)]
+Numbers = Annotated[tuple[Count, ...], BeforeValidator(_as_list)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[tuple[Width, ...], BeforeValidator(_as_list)]
 Variants = Annotated[tuple[Variant, ...], BeforeValidator(_as_list)]
@@ -61,7 +62,7 @@ class Section(BaseModel):
 
 class Frames(Section):
     size: Side = 240
-    fps: PositiveFloat = 30
+    fps: float = Field(default=30, ge=0.001, le=100_000)
     quality: int = Field(default=85, ge=1, le=100)
 
 
@@ -114,17 +115,17 @@ class Stream(Section):
 
 
 class Schedule(Section):
-    learning_rate: PositiveFloat
-    steps: PositiveInt
-    decay_every: PositiveInt
+    learning_rate: Positive
+    steps: Count
+    decay_every: Count
     batch_size: int = Field(default=256, ge=1, le=65536)
     dropout: tuple[Dropout, Dropout] = (0.9, 0.8)
-    frozen_layers: int = Field(default=0, ge=0)
+    frozen_layers: int = Field(default=0, ge=0, le=_HUGE)
 
 
 class Transfer(Section):
-    learning_rate: PositiveFloat = 1e-5
-    epochs: PositiveFloat = 1
+    learning_rate: Positive = 1e-5
+    epochs: Positive = 1
 
 
 class Tuning(Section):
@@ -145,13 +146,13 @@ class Tuning(Section):
 class Codebook(Section):
     dimensions: int = Field(default=64, ge=1, le=512)
     centers: int = Field(default=256, ge=1, le=4096)
-    neighbors: PositiveInt = 5
+    neighbors: Count = 5
     samples: int = Field(default=100_000, ge=1000, le=2_000_000)
 
 
 class Svm(Section):
     loss: Literal["hinge", "squares"] = "hinge"
-    c: PositiveFloat = 10
+    c: Positive = 10
     folds: int = Field(default=3, ge=2, le=100)
 
 
@@ -179,7 +180,7 @@ class Data(Section):
     def _check_pattern(cls, pattern: str | None) -> str | None:
         try:
             re.compile(pattern or "")
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"not a regular expression: {error}") from None
         return pattern
 
@@ -192,17 +193,17 @@ class Run(Section):
 
 class Resources(Section):
     partition: str | None = None
-    cpus: PositiveInt = 4
+    cpus: Count = 4
     gpus: int = Field(default=0, ge=0, le=16)
-    memory_gb: PositiveFloat = 8
-    minutes: PositiveInt = 120
+    memory_gb: Positive = 8
+    minutes: Count = 120
     options: dict[str, str] = {}
 
 
 class Slurm(Section):
     enabled: bool = False
-    max_jobs: PositiveInt = 32
-    retries: int = Field(default=2, ge=0)
+    max_jobs: Count = 32
+    retries: int = Field(default=2, ge=0, le=1000)
     light: Resources = Resources(cpus=2, memory_gb=4)
     network: Resources = Resources(gpus=1)
     fit: Resources = Resources(memory_gb=12)
@@ -210,10 +211,10 @@ class Slurm(Section):
 
 
 class DepthTraining(Section):
-    views: PositiveInt = 6
-    epochs: PositiveInt = 14
-    batch_size: PositiveInt = 16
-    learning_rate: PositiveFloat = 0.002
+    views: Count = 6
+    epochs: Count = 14
+    batch_size: Count = 16
+    learning_rate: Positive = 0.002
     people_share: Share = 0.5
     width: int = Field(default=16, ge=1, le=256)
 
@@ -238,14 +239,14 @@ class PrnnNetwork(Section):
 
 
 class PrnnTraining(Section):
-    learning_rate: PositiveFloat = 0.0001
-    batch_size: PositiveInt = 10
+    learning_rate: Positive = 0.0001
+    batch_size: Count = 10
     validation: float = Field(default=0.2, ge=0, le=0.5)
-    patience: PositiveInt = 30
-    finish: int = Field(default=0, ge=0)
+    patience: Count = 30
+    finish: int = Field(default=0, ge=0, le=_HUGE)
     smoothing: int = Field(default=5, ge=1, le=99)
     augment: float = Field(default=0, ge=0, le=2)
-    averaging: float = Field(default=0, ge=0)
+    averaging: float = Field(default=0, ge=0, le=_HUGE)
     weight_decay: Share = 0
 
     @field_validator("smoothing")
@@ -257,20 +258,20 @@ class PrnnTraining(Section):
 
 
 class PrnnPretraining(Section):
-    epochs: PositiveInt = 300
+    epochs: Count = 300
     joint_dropout: Share = 0
 
 
 class PrnnLearning(Section):
-    epochs: PositiveInt = 300
-    regression_weight: float = Field(default=1, ge=0)
+    epochs: Count = 300
+    regression_weight: float = Field(default=1, ge=0, le=_HUGE)
 
 
 class PrnnRefining(Section):
-    epochs: PositiveInt = 100
-    rate_factor: PositiveFloat = 1
+    epochs: Count = 100
+    rate_factor: Positive = 1
     alpha: Share = 0.2
-    beta: float = Field(default=1, ge=0)
+    beta: float = Field(default=1, ge=0, le=_HUGE)
     target: RefiningTarget = "switched"
     prior: Literal["skeleton", "none"] = "skeleton"
     frames: int = Field(default=16, ge=1, le=1000)

@@ -13,7 +13,7 @@ def add_run_flags(parser: ArgumentParser, *, needs_dataset: bool) -> None:
         group.add_argument(
             "--" + name.replace("_", "-"),
             default=Flags._field_defaults.get(name, ""),
-            action=JoinRepeats if name == "set" else "store",
+            action=JoinRepeats if name in ("config", "set") else "store",
             required=needs_dataset and name == "dataset",
             help=getattr(Stage, name).description,
         )

@@ -93,9 +93,9 @@ class Job:
     def _is_declared_video(self) -> bool:
         """Return whether the user, rather than a preset, says that 16-bit images are video."""
         flags = self.flags
-        is_asked = flags.config not in PRESETS or "depth.model" in flags.set
+        is_asked = set(flags.config.splitlines()) - set(PRESETS) or "depth.model" in flags.set
         return (
-            is_asked
+            bool(is_asked)
             and flags.dataset not in NAMED
             and os.path.isdir(self._raw_dataset.clips[0].path)
         )

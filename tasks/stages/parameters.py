@@ -8,6 +8,7 @@ from typing import Any
 import luigi
 
 from configs.errors import Depth2ActionError
+from configs.loading import PRESETS
 
 
 class Location(luigi.Parameter):
@@ -26,16 +27,36 @@ class Location(luigi.Parameter):
 
 
 class JoinRepeats(argparse.Action):
-    """A second `--set` adds to the first, where argparse would drop the first."""
+    """A second `--set` or `--config` adds to the first, where argparse would drop the first."""
 
-    def __call__(self, _: object, namespace: object, value: Any, option: object = None) -> None:
-        setattr(namespace, self.dest, f"{getattr(namespace, self.dest) or ''} {value}".strip())
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, value: Any, flag: object = None
+    ) -> None:
+        name = self.dest.rpartition("_")[2]
+        separator = "\n" if name == "config" else " "
+        # If the command's own task is one of ours, `--RunDataset-set` is one more `--set` for it.
+        for dest in {self.dest, name} if parser.get_default(name) == "" else {self.dest}:
+            joined = f"{getattr(namespace, dest) or ''}{separator}{value}"
+            setattr(namespace, dest, joined.strip(separator))
 
 
-class Overrides(luigi.Parameter):
+class Repeatable(luigi.Parameter):
     @classmethod
     def _parser_kwargs(cls, param_name: str, task_name: str | None = None) -> dict[str, Any]:
-        return {**super()._parser_kwargs(param_name, task_name), "action": JoinRepeats}
+        options = super()._parser_kwargs(param_name, task_name)
+        return {**options, "action": JoinRepeats, "default": None if task_name else ""}
+
+
+class Configs(Repeatable, Location):
+    """Presets and YAML files, each on a line of its own. Python may give a list of them."""
+
+    def __init__(self) -> None:
+        description = f"{' | '.join(PRESETS)} | a YAML file. Of several, the later wins"
+        super().__init__(list(PRESETS), default="", description=description)
+
+    def normalize(self, x: Any) -> str:
+        configs = x if isinstance(x, list | tuple) else str(x).splitlines()
+        return "\n".join(Location.normalize(self, config) for config in configs)
 
 
 class PartNumber(luigi.OptionalIntParameter):

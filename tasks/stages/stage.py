@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import luigi
 
 from configs.errors import Depth2ActionError
-from configs.loading import PRESETS
 from models.streams import deciding_settings
 from storage.cache.keys import derive_key
 from storage.datasets import NAMED
@@ -25,7 +24,7 @@ from tasks.running.preflight import preflight
 from tasks.running.progress import log
 from tasks.running.repair import with_repair
 from tasks.running.runs import record_run
-from tasks.stages.parameters import Force, Location, Overrides
+from tasks.stages.parameters import Configs, Force, Location, Repeatable
 
 type SlurmSection = Literal["light", "network", "fit", "tuning"]
 SELECTORS = ("shard", "split", "stream", "variant")
@@ -65,8 +64,8 @@ class Stage(PortableTask):
     dataset = Location(list(NAMED), description=f"{' | '.join(NAMED)} | a folder | a CSV manifest")
     data_dir = Location(default="", description="where a named dataset lies (default: data/NAME)")
     work_dir = Location(default="work", description="where artifacts go (default: work)")
-    config = Location(list(PRESETS), default="", description=f"{' | '.join(PRESETS)} | a YAML file")
-    set = Overrides(default="", description='overrides, such as "stdn.window=8 seed=1"')
+    config = Configs()
+    set = Repeatable(default="", description='overrides, such as "stdn.window=8 seed=1"')
     force = Force()
 
     folder: ClassVar[str]  # Its folder under the work folder.
@@ -232,8 +231,8 @@ class Stage(PortableTask):
         values = {**self.job.flags._asdict(), **self.selectors, **replaced}
         words = ["--module", "pipeline", self.task_family]
         for name, value in values.items():
-            if str(value):
-                words += [f"--{name.replace('_', '-')}", str(value)]
+            for each in str(value).splitlines() if name == "config" else filter(None, [str(value)]):
+                words += [f"--{name.replace('_', '-')}", each]
         return words
 
     @property

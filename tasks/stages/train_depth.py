@@ -9,7 +9,7 @@ import luigi
 import numpy as np
 
 from configs.errors import Depth2ActionError
-from configs.loading import PRESETS, load_settings
+from configs.loading import load_settings
 from configs.settings import Depth, Frames, Settings
 from storage.cache.artifacts import create
 from storage.cache.atomic import atomic_path
@@ -20,7 +20,7 @@ from tasks.cluster.workers import PortableTask
 from tasks.running.progress import Progress
 from tasks.running.repair import with_repair
 from tasks.scoring.depth import score_depth
-from tasks.stages.parameters import Force, Location, Overrides
+from tasks.stages.parameters import Configs, Force, Location, Repeatable
 from tasks.stages.stage import plain_errors
 from tasks.steps.depth import DepthStep
 from tasks.steps.estimators import HEADS, head_kind
@@ -41,8 +41,8 @@ class TrainDepth(PortableTask):
     people = Location(default="", description="still-camera clips, to cut people out of")
     people_names = luigi.Parameter(default="", description="only clips named so, as in ido,lena")
     work_dir = Location(default="work", description="where artifacts go (default: work)")
-    config = Location(list(PRESETS), default="", description="a preset or a YAML file")
-    set = Overrides(default="", description='overrides, such as "depth_training.epochs=4"')
+    config = Configs()
+    set = Repeatable(default="", description='overrides, such as "depth_training.epochs=4"')
     force = Force()
 
     _is_forced = False  # Whether --force has removed the head.

@@ -2,11 +2,13 @@ import re
 from pathlib import Path
 
 import pytest
+from luigi.cmdline_parser import CmdlineParser
 
 from configs.errors import Depth2ActionError
 from configs.loading import PRESETS, flatten, load_settings
 from configs.settings import Settings
 from models.streams import check_streams
+from pipeline import RunDataset
 
 
 def test_each_layer_beats_the_one_before(tmp_path):
@@ -41,7 +43,10 @@ def test_a_file_replaces_the_streams_and_set_adds_to_them(tmp_path):
         ("stdn.windw=8", "Unknown setting stdn.windw. Did you mean window.*method, window, bands"),
         ("stdm.window=8", "Unknown setting stdm.*frames, depth, stdn"),
         ("stdn.window=0", "Bad value 0 for stdn.window"),
-        ("stdn.window=yes", "Bad value True for stdn.window"),
+        ("stdn.window=yes", "Bad value 'yes' for stdn.window"),
+        ("stdn.window=true", "Bad value True for stdn.window"),
+        ("svm.c=1e300", "Bad value '1e300' for svm.c"),
+        ("frames.fps=1e-300", "for frames.fps"),
         ("svm.c=.nan", "Bad value nan for svm.c"),
         ("fusion.descriptors=mid", "'mid'.*'fc6', 'conv5', 'early', 'late'"),
         ("fusion.streams=rgb", "'rgb'.*depth-spatial, depth-temporal"),
@@ -55,6 +60,67 @@ def test_a_file_replaces_the_streams_and_set_adds_to_them(tmp_path):
 def test_a_bad_setting_is_named(overrides, message):
     with pytest.raises(Depth2ActionError, match=message):
         check_streams(load_settings("", overrides))
+
+
+@pytest.mark.luigi
+def test_repeated_flags_are_merged_in_order(tmp_path):
+    (mine := tmp_path / "my file.yaml").write_text("frames: {fps: 6, size: 100}")
+    words = ["RunDataset", "--dataset", "demo", "--config", str(mine), "--config", "FAST"]
+    words += ["--set", "seed=1 svm.c=2", "--RunDataset-set", "seed=3", "--set", "svm.folds=4"]
+    with CmdlineParser.global_instance(words) as parser:
+        task = parser.get_task_obj()
+    settings = task.job.settings
+    assert (settings.frames.fps, settings.frames.size) == (3, 100)
+    assert (settings.seed, settings.svm.c, settings.svm.folds) == (3, 2, 4)
+    assert task.arguments().count("--config") == 2
+    assert RunDataset(dataset="demo", config=["fast", mine]).job.settings.frames.fps == 6
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_numbers_are_decimal_and_names_stay_as_typed(tmp_path, encoding):
+    text = (
+        "stdn: {window: 010}\r\ndata:\r\n  train_only: [01, 010, 7, no, 1.10, 2020-01-01, é]\r\n"
+        "streams:\r\n  on: &one {source: depth, tuned: yes}\r\n  off: {<<: *one, source: mdmm}\r\n"
+    )
+    (tmp_path / "a.yaml").write_bytes(text.encode(encoding))
+    settings = load_settings(str(tmp_path / "a.yaml"), "seed=010")
+    assert settings.stdn.window == settings.seed == 10
+    assert settings.data.train_only == ("01", "010", "7", "no", "1.10", "2020-01-01", "é")
+    streams = [(name, each.source, each.tuned) for name, each in settings.streams.items()]
+    assert streams == [("on", "depth", True), ("off", "mdmm", True)]
+    assert load_settings("", "data.train_only=010").data.train_only == ("010",)
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)
+)
+BAD_FILES = {
+    "line 3 repeats stdn, from line 1": "stdn: {window: 8}\nseed: 1\nstdn: {bands: 2}",
+    "line 2 repeats stdn.window, from line 1": "stdn: {window: 8}\nstdn.window: 4",
+    "more than 10,000 values": ALIASES,
+    "10,000 values": "".join(f"k{n}: 1\n" for n in range(50_000)),
+    "nested more than 20": "seed: " + "[" * 500,
+    "nested more than": "seed: &a [*a]",
+    "more than 20 deep": "a." * 90 + "a: 1",
+    "larger than 1,000,000 bytes": "#" * 2_000_000,
+    "over 10,000 characters": "seed: " + "9" * 20_000,
+    "Bad value '999": "seed: " + "9" * 9000,
+    "and 1,995 more": "".join(f"k{n}: 1\n" for n in range(2000)),
+    "has a tag": "seed: !!python/name:os.getcwd",
+    "Bad value 'abc'": "seed: !!int abc",
+    "not the name of a setting": "? [a]\n: 1",
+    "line 2 is not valid YAML": "stdn:\n\twindow: 8",
+    "single document": "seed: 1\n---\nseed: 2",
+    "not UTF-8": "# caf\xe9\nseed: 1",
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_a_bad_file_is_refused_in_a_few_lines(tmp_path, message):
+    (tmp_path / "a.yaml").write_bytes(BAD_FILES[message].encode("cp1252"))
+    with pytest.raises(Depth2ActionError, match=message) as error:
+        load_settings(str(tmp_path / "a.yaml"))
+    assert len(str(error.value)) < 1500
 
 
 def test_an_unknown_config_lists_the_presets():
