@@ -171,9 +171,26 @@ class Tables(Section):
 class Data(Section):
     splits: Numbers | None = Field(default=None, min_length=1)
     folds: int = Field(default=5, ge=2, le=1000)
+    layout: str | None = None
     group_pattern: str | None = None
     train_only: Names = ()
     max_skipped: Share = 0.1
+
+    @field_validator("layout")
+    @classmethod
+    def _check_layout(cls, layout: str | None) -> str | None:
+        if layout is None:
+            return None
+        levels = layout.lower().replace("\\", "/").strip("/").split("/")
+        named = sorted(level for level in levels if level != "_")
+        if [each for each in ("group", "label", "split") if each in named] != named or (
+            "label" not in named
+        ):
+            raise ValueError(
+                "name the levels of the paths, as in group/label: one label, at most one group "
+                "and one split, and _ for any other"
+            )
+        return "/".join(levels)
 
     @field_validator("group_pattern")
     @classmethod

@@ -23,6 +23,7 @@ from tasks.fitted.model import SplitModel
 from tasks.fitted.model_file import read_model
 from tasks.fitted.prnn import PrnnModel
 from tasks.fitted.streams import FusedModel
+from tasks.running.progress import log
 from tasks.running.splits import ALL_CLIPS
 from tasks.steps.chain import Chain
 from tasks.steps.depth import depth_step, reading_step
@@ -162,6 +163,8 @@ class Recognizer:
                 seconds = step.seconds(chain.output(step), footage)
             except BadVideoError as error:
                 raise BadVideoError(f"{name}: {error}") from None
+            if isinstance(footage, FileFootage) and footage.losses:
+                log(f"Using what can be read of {name}: {'; '.join(footage.losses)}")
             last = np.diff(seconds).mean() if len(seconds) > 1 else 1 / self.settings.frames.fps
             yield _Clip(chain, np.append(seconds, seconds[-1] + last))
 

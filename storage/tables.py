@@ -7,7 +7,18 @@ from pathlib import Path
 
 from configs.errors import Depth2ActionError
 
-PATH_COLUMNS = ("path", "file", "filename", "filepath", "video", "videopath")
+PATH_COLUMNS = (
+    "path",
+    "file",
+    "filename",
+    "filepath",
+    "video",
+    "videopath",
+    "videofile",
+    "videoname",
+    "clip",
+    "clippath",
+)
 type Aliases = Mapping[str, Sequence[str]]
 
 

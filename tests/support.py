@@ -29,6 +29,13 @@ def fetch(name):
     return HubWeights.named(name).fetch()
 
 
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
 def write_video(path, frames, fps=30):
     path.parent.mkdir(parents=True, exist_ok=True)
     codec = cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()])

@@ -63,14 +63,14 @@ def calibrate(
 
     def corrected(factors: np.ndarray) -> np.ndarray:
         shifted, is_trained = scores + _offsets(fold_sizes, factors), fold_sizes > 0
-        return np.where(is_trained, shifted, shifted[is_trained].min())
+        return np.asarray(np.where(is_trained, shifted, shifted[is_trained].min()))
 
     def loss(parameters: np.ndarray) -> float:
         log_temperature, factors = parameters[0], parameters[1:]
         penalty = float((((factors - _PRIOR_FACTORS) / _PRIOR_DEVIATION) ** 2).sum()) / 2
         return _loss(corrected(factors) / np.exp(log_temperature), labels) + penalty
 
-    bounds = [(0, 3), (0, 3)]
+    bounds = [(0.0, 3.0)] * 2
     if len(np.unique(labels)) == 1:  # The videos of one class would only argue for that class.
         bounds = [(factor, factor) for factor in _PRIOR_FACTORS]
     best = minimize(loss, [-1, *_PRIOR_FACTORS], bounds=[(-6, 3), *bounds], tol=1e-12).x

@@ -48,7 +48,9 @@ def _find(job: Job, name: str) -> Video:
     path, is_file = Path(name).resolve(), bool(content_files(name))
     found = [video for video in job.videos if name == video.name or Path(video.path) == path]
     if not found and not is_file:
-        found = [video for video in job.videos if stem(video.name) == stem(name)]
+        found = [
+            video for video in job.videos if stem(name) in (stem(video.name), stem(video.recording))
+        ]
     if len(found) > 1:
         raise Depth2ActionError(f"{name} could be any of: {join_first(v.name for v in found)}")
     if not found and is_file:

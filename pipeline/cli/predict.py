@@ -1,6 +1,7 @@
 """`depth2action predict`: a model's predictions as a table, JSON or CSV."""
 
 import json
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -12,6 +13,8 @@ from pipeline.prediction import Prediction
 from pipeline.recognizer import Recognizer
 from pipeline.reports.console import print_table
 from storage.cache.atomic import atomic_path
+from storage.datasets.folder import find_clips
+from storage.media.files import is_one_video
 from storage.tables import to_csv
 from tasks.running.progress import log
 
@@ -22,7 +25,12 @@ MAX_PLOTTED = 20
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a run's model.h5, or its results folder")
-    parser.add_argument("videos", nargs="+", metavar="video", help="a file or a folder of frames")
+    parser.add_argument(
+        "videos",
+        nargs="+",
+        metavar="video",
+        help="a video, a folder of frames, or a folder of videos",
+    )
     parser.add_argument("--top", type=int, default=3, help="how many classes to show (default: 3)")
     parser.add_argument("--format", dest="style", choices=FORMATS, default=FORMATS[0])
     over_time = parser.add_mutually_exclusive_group()
@@ -40,8 +48,9 @@ def run(arguments: Namespace) -> int:
         raise Depth2ActionError(f"--top must be at least 1, not {arguments.top}")
     if arguments.step is not None and arguments.window is None:
         raise Depth2ActionError("--step goes with --window")
+    videos = [video for given in arguments.videos for video in _videos_in(given)]
     is_timeline, plot = arguments.live or arguments.window is not None, arguments.plot
-    if plot and not (is_timeline and len(arguments.videos) <= MAX_PLOTTED):
+    if plot and not (is_timeline and len(videos) <= MAX_PLOTTED):
         raise Depth2ActionError(
             f"--plot goes with --live or --window, and {MAX_PLOTTED} videos at most"
         )
@@ -57,7 +66,17 @@ def run(arguments: Namespace) -> int:
         return recognizer.follow(video) if arguments.live else [recognizer.predict(video)]
 
     options = {"top": arguments.top, "style": arguments.style, "plot": plot}
-    return 0 if _print_answers(answer, arguments.videos, is_timeline=is_timeline, **options) else 1
+    return 0 if _print_answers(answer, videos, is_timeline=is_timeline, **options) else 1
+
+
+def _videos_in(given: str) -> list[str]:
+    """Return the clips below a folder, naming the files that are none. A clip is returned as is."""
+    if not os.path.isdir(given) or is_one_video(Path(given)):
+        return [given]
+    names, left_out = find_clips(Path(given))
+    for name, reason in left_out.items():
+        log(f"Leaving out {os.path.join(given, name)}: {reason}")
+    return [os.path.join(given, name) for name in names] or [given]
 
 
 def _print_answers(
@@ -76,7 +95,7 @@ def _print_answers(
         name = video.encode(errors="replace").decode()
         try:
             found.extend([(name, prediction) for prediction in answer(video)])
-        except BadVideoError as error:
+        except (BadVideoError, PermissionError) as error:
             log(f"error: {error}")
             all_read = False
     by_video = [(name, [p for _, p in group]) for name, group in groupby(found, itemgetter(0))]

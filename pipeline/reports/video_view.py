@@ -52,7 +52,7 @@ def draw_video(job: Job, video: Video, output: Path) -> None:
     _compute(job, video, [*stages, *maps, *frozen])
 
     first = reading_step(workspace)
-    seconds = first.seconds(job.cache.read(first, video), FileFootage(video.path))
+    seconds = first.seconds(job.cache.read(first, video), FileFootage(video.path, video.span))
     count = len(seconds)
     inputs = [column for name in streams for column in _stream_columns(job, video, name, count)]
     if not inputs:

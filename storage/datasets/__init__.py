@@ -8,11 +8,14 @@ from pathlib import Path
 from random import Random
 
 from configs.errors import Depth2ActionError
+from configs.settings import Data
 from storage.datasets.activitynet import read_activitynet
 from storage.datasets.cad60 import read_cad60
 from storage.datasets.dataset import Clip, Dataset
 from storage.datasets.folder import read_folder
 from storage.datasets.hmdb51 import read_hmdb51
+from storage.datasets.layout import with_layout
+from storage.datasets.lists import read_list
 from storage.datasets.manifest import read_manifest
 from storage.datasets.msr_action3d import read_msr_action3d
 from storage.datasets.sbu import read_sbu
@@ -64,8 +67,10 @@ def read_dataset(name: str, location: Path) -> Dataset:
     if is_one_video(location):
         untrainable = f"{location} is one video. Training needs class folders or a manifest."
         dataset = Dataset([Clip(location.name, str(location))], untrainable=untrainable)
+    elif location.is_dir():
+        dataset = read_folder(location)
     else:
-        dataset = read_folder(location) if location.is_dir() else read_manifest(location)
+        dataset = read_list(location) or read_manifest(location)
     clips = [clip._replace(joints=joints_beside(clip.path)) for clip in dataset.clips]
     return replace(dataset, clips=clips)
 
@@ -77,10 +82,23 @@ def is_from_sensor(dataset: Dataset) -> bool:
     return 2 * sum(found) > len(found)
 
 
+def arrange(dataset: Dataset, options: Data) -> Dataset:
+    """Apply the settings that say where the labels and groups are."""
+    if options.layout:
+        if not dataset.is_folder:
+            raise Depth2ActionError("data.layout is for a folder of your own, and --dataset is not")
+        dataset = with_layout(replace(dataset, notes=()), options.layout)
+    return regroup(dataset, options.group_pattern) if options.group_pattern else dataset
+
+
 def regroup(dataset: Dataset, pattern: str) -> Dataset:
+    if dataset.groups_from:
+        raise Depth2ActionError(
+            f"Both data.group_pattern and {dataset.groups_from} give the groups. Keep only one."
+        )
     clips = []
     for clip in dataset.clips:
-        match = re.search(pattern, stem(clip.name))
+        match = re.search(pattern, stem(clip.name.removesuffix(clip.span.suffix)))
         group = match[min(match.re.groups, 1)] if match else None
         if not group:
             problem = f"data.group_pattern {pattern!r} finds no group in {stem(clip.name)!r}"

@@ -13,6 +13,7 @@ _INSTRUCTIONS = """\
 Download release 1.2's annotations (activity_net.v1-2.min.json) and its videos by way of
 http://activity-net.org/download.html and put them there. The videos may lie in any folder below,
 named ID or v_ID, as MP4, MKV or WebM. If they lie elsewhere, give --data-dir."""
+_CLIPS_IN_SPLIT = 4819 + 2383
 
 
 def read_activitynet(root: Path) -> Dataset:
@@ -32,7 +33,7 @@ def read_activitynet(root: Path) -> Dataset:
                 subsets[entry["subset"]].append(Clip(name, path, label, name))
     except (ValueError, KeyError, TypeError) as error:
         raise Depth2ActionError(f"{found[0]} is not ActivityNet's annotations: {error!r}") from None
-    return official_splits([(subsets["training"], subsets["validation"])])
+    return official_splits({1: (subsets["training"], subsets["validation"])}, [_CLIPS_IN_SPLIT])
 
 
 def _longest_label(annotations: list[dict[str, Any]]) -> str:

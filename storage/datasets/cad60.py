@@ -7,7 +7,8 @@ from storage.datasets.dataset import Clip, Dataset, leave_out, read_lines
 from storage.media.files import walk_files
 
 _INSTRUCTIONS = """\
-Download CAD-60's four people and unpack them there, to get data1/activityLabel.txt, and for each
+Download CAD-60's four people from http://pr.cs.cornell.edu/humanactivities/data.php
+and unpack them there, to get data1/activityLabel.txt, and for each
 clip data1/ID/Depth_1.png and data1/ID.txt. If they lie elsewhere, give --data-dir."""
 _SEQUENCES = 68
 

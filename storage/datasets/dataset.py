@@ -1,12 +1,14 @@
 """What every dataset reader returns."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from configs.errors import Depth2ActionError
+from configs.errors import Depth2ActionError, join_first
 from storage.media.files import find_videos, stem
+from storage.media.header import WHOLE, Span
 from storage.tables import read_text
 
 
@@ -18,6 +20,7 @@ class Clip(NamedTuple):
     label: str = ""
     group: str = ""
     joints: str = ""  # This is the path of its skeleton, if it has one.
+    span: Span = WHOLE
 
 
 class Split(NamedTuple):
@@ -33,21 +36,32 @@ class Dataset:
 
     clips: list[Clip]
     splits: Sequence[Split] = ()
-    official: bool = False
+    official: bool = False  # Whether the splits are a benchmark's, rather than the user's.
     untrainable: str = ""
     notes: Sequence[str] = ()
+    is_complete: bool = True  # Whether official splits have all the clips that they should.
+    split_numbers: Sequence[int] = ()  # The splits' official numbers, if some may be missing.
+    left_out: Mapping[str, str] = field(default_factory=dict)  # Why each path is not a clip.
+    groups_from: str = ""  # Where the user gave the groups, if anywhere.
+    is_folder: bool = False
+
+    @property
+    def numbered_splits(self) -> dict[int, Split]:
+        numbers = self.split_numbers or range(1, len(self.splits) + 1)
+        return dict(zip(numbers, self.splits, strict=True))
 
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
-SIDES = {
-    "train": TRAIN,
-    "training": TRAIN,
-    "val": VALIDATION,
-    "valid": VALIDATION,
-    "validation": VALIDATION,
-    "test": TEST,
-    "testing": TEST,
-}
+_SIDE = re.compile(
+    r"(?:(?:videos?|data|clips)[ _-])?(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
+    r"|(?P<validation>val|valid|validate|validation))(?:[ _-]?(?:set|data|split|videos|clips))?"
+)
+
+
+def side_of(name: str) -> str:
+    """Return the side that a name such as `Train`, `val` or `test_set` stands for, or ""."""
+    match = _SIDE.fullmatch(name.lower())
+    return str(match.lastgroup) if match else ""
 
 
 def split_by_side(sides: Sequence[str]) -> list[Split]:
@@ -85,21 +99,46 @@ class Download:
         return Dataset(clips, untrainable=f"No {what} in {self.root}.\n{self.instructions}")
 
 
-def official_splits(splits: Iterable[tuple[list[Clip], list[Clip]]]) -> Dataset:
-    """Join the (train, test) lists of several splits over one list of clips."""
+def official_splits(
+    splits: Mapping[int, tuple[list[Clip], list[Clip]]], sizes: Sequence[int]
+) -> Dataset:
+    """Join numbered (train, test) lists over one list of clips.
+
+    `sizes` has how many clips each of the complete splits lists.
+    """
+    for number, (train, test) in splits.items():
+        if both := sorted({clip.name for clip in train} & {clip.name for clip in test}):
+            raise Depth2ActionError(
+                f"Split {number} lists these for both training and testing: {join_first(both)}"
+            )
     positions: dict[Clip, int] = {}
 
     def indices_of(clips: list[Clip]) -> list[int]:
         return [positions.setdefault(clip, len(positions)) for clip in clips]
 
-    indexed = [Split(indices_of(train), indices_of(test)) for train, test in splits]
-    return Dataset(list(positions), indexed, official=True)
+    numbers = sorted(splits)
+    indexed = [Split(*map(indices_of, splits[number])) for number in numbers]
+    found = [len({*split.train, *split.test}) for split in indexed]
+    is_complete = found == list(sizes)
+    note = (
+        f"The lists are incomplete: split {join_first(numbers)} with "
+        f"{join_first(f'{count:,}' for count in found)} clips, where the benchmark has "
+        f"{len(sizes)} with {sizes[0]:,}. The accuracy does not compare with published ones."
+    )
+    return Dataset(
+        list(positions),
+        indexed,
+        official=True,
+        notes=[] if is_complete else [note],
+        is_complete=is_complete,
+        split_numbers=numbers,
+    )
 
 
 def leave_out(clips: list[Clip], folds: Iterable[Collection[str]], official_count: int) -> Dataset:
     """Make a split for each fold of groups, which tests on them and trains on all the others."""
     sides = ([TEST if clip.group in fold else TRAIN for clip in clips] for fold in folds)
-    splits = [split for each in sides for split in split_by_side(each)]
+    splits = {n: split for n, each in enumerate(sides, start=1) for split in split_by_side(each)}
     if not splits:
         return Dataset(
             clips, untrainable="The protocol needs people to train on and others to test"
@@ -107,7 +146,14 @@ def leave_out(clips: list[Clip], folds: Iterable[Collection[str]], official_coun
     notes = []
     if len(clips) != official_count:
         notes.append(f"Found {len(clips)} of the protocol's {official_count} sequences.")
-    return Dataset(clips, splits, official=True, notes=notes)
+    return Dataset(
+        clips,
+        list(splits.values()),
+        official=True,
+        notes=notes,
+        is_complete=not notes,
+        split_numbers=list(splits),
+    )
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,54 +1,138 @@
-"""A CSV manifest: `path` and `label`, with an optional `split` and `group`."""
+"""A CSV manifest: `path` and `label`, with an optional `split`, `group`, `start` and `end`."""
 
+import math
 import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from configs.errors import Depth2ActionError, join_first
-from storage.datasets.dataset import SIDES, Clip, Dataset, split_by_side
-from storage.tables import PATH_COLUMNS, read_table
+from storage.datasets.dataset import Clip, Dataset, side_of, split_by_side
+from storage.media.header import Span
+from storage.tables import PATH_COLUMNS, read_table, simplified
 
+_PEOPLE = ("subject", "person", "performer", "participant", "actor", "signer", "user", "patient")
+_UNITS = ("", "time", "seconds", "secs", "sec", "s", "times", "timestamp")
+# Where several of a column's names are filled in, the earliest wins.
 _COLUMNS = {
     "path": PATH_COLUMNS,
-    "label": ("label", "class", "action"),
-    "split": ("split", "subset"),
-    "group": ("group", "subject"),
+    "label": (
+        *("label", "class", "action", "activity", "category", "exercise", "gesture"),
+        *("labelname", "classname", "actionname", "labels", "labelid", "classid"),
+    ),
+    "split": ("split", "subset", "set", "partition", "phase"),
+    "group": [word + tail for word in ("group", *_PEOPLE) for tail in ("", "id", "name")],
+    "start": [*(w + unit for w in ("start", "begin") for unit in _UNITS), "timestart", "tstart"],
+    "end": [*(w + unit for w in ("end", "stop") for unit in _UNITS), "timeend", "tend"],
+    "duration": ["duration" + unit for unit in _UNITS],
 }
+_OTHER_RANGE = re.compile(r"(start|begin|first|end|stop|last)(frame|ms)\w*|frame(start|end)")
+_TIME = re.compile(r"(?:(?:(\d{1,6}):)?(\d{1,6}):)?(\d{1,9}(?:[.,]\d*)?|[.,]\d+) ?s?", re.ASCII)
+
+
+class Entry(NamedTuple):
+    clip: Clip
+    side: str
+    where: str  # The file and line that list it.
 
 
 def read_manifest(manifest: Path) -> Dataset:
-    listed: dict[str, tuple[Clip, str]] = {}
     # Without labels, the stages up to the features still run.
     needs = [{"path", "label"}, {"path"}]
-    _, column_indices, rows = read_table(
-        manifest, _COLUMNS, needs, "path and label (split, group optional)"
+    wanted = "path and label (split, group, start and end are optional)"
+    header, _, numbered = read_table(manifest, _COLUMNS, needs, wanted)
+    rows = dict(numbered)
+    filled = {i: cells for i in range(len(header)) if any(cells := [r[i] for r in rows.values()])}
+    chosen = _choose_columns(manifest, header, filled)
+    entries = (
+        _entry(manifest, line, {name: cells[index] for name, index in chosen.items()})
+        for line, cells in rows.items()
     )
-    for line, cells in rows:
-        row = {
-            name: cells[column_indices[name]] if name in column_indices else "" for name in _COLUMNS
-        }
-        where = f"{manifest}, line {line}"
-        if not row["path"]:
-            raise Depth2ActionError(f"{where}: the path is empty")
-        if row["split"] and row["split"].lower() not in SIDES:
-            raise Depth2ActionError(
-                f"{where}: the split is {row['split']!r}, and must be train, validation or test"
-            )
-        name = row["path"].replace("\\", "/")
-        path = os.path.normpath(manifest.parent / os.path.expanduser(name))
-        entry = Clip(name, path, row["label"], row["group"]), SIDES.get(row["split"].lower(), "")
-        first, first_side = listed.setdefault(path, entry)
-        if (first._replace(name=name), first_side) != entry:
-            raise Depth2ActionError(f"{where}: {name} is listed again, with other values")
-    if not listed:
-        raise Depth2ActionError(f"{manifest} lists no videos")
+    dataset = listed_dataset(manifest, entries)
+    unused = [header[i] or f"column {i + 1}" for i in filled if i not in chosen.values()]
+    notes = [f"These columns of {manifest.name} are not used: {join_first(unused, max_count=50)}"]
+    groups_from = f"the column {header[chosen['group']]!r}" if "group" in chosen else ""
+    return replace(dataset, notes=notes if unused else [], groups_from=groups_from)
 
-    entries = sorted(listed.values())
-    clips, sides = [clip for clip, _ in entries], [side for _, side in entries]
+
+def _choose_columns(
+    manifest: Path, header: list[str], filled: Mapping[int, list[str]]
+) -> dict[str, int]:
+    """Return the index of each column that is given. `filled` has the cells of those not empty."""
+    titles = {index: simplified(header[index]) for index in filled}
+    chosen = {}
+    for column, aliases in _COLUMNS.items():
+        found = [index for alias in aliases for index in filled if titles[index] == alias]
+        if column == "split":  # A `set` of 1, 2 and 3 is that of an exercise.
+            found = [i for i in found if titles[i] in aliases[:2] or any(map(side_of, filled[i]))]
+        if found:
+            chosen[column] = first = found[0]
+            if any(titles[i] == titles[first] and filled[i] != filled[first] for i in found):
+                raise Depth2ActionError(f"{manifest} has two columns called {header[first]!r}")
+    if "end" in chosen or "start" not in chosen:
+        chosen.pop("duration", None)
+    in_other_units = [header[index] for index in filled if _OTHER_RANGE.fullmatch(titles[index])]
+    if in_other_units and not {"start", "end"} & chosen.keys():
+        raise Depth2ActionError(
+            f"{manifest} has the column {in_other_units[0]!r}, but a range is given in seconds, "
+            "as start and end. Convert it, or remove it to use whole videos."
+        )
+    return chosen
+
+
+def _entry(manifest: Path, line: int, row: Mapping[str, str]) -> Entry:
+    where, name, side = f"{manifest}, line {line}", row.get("path"), row.get("split", "")
+    if not name:
+        raise Depth2ActionError(f"{where}: the path is empty")
+    if side and not side_of(side):
+        raise Depth2ActionError(
+            f"{where}: the split is {side!r}, and must be train, validation or test"
+        )
+    name, span = name.replace("\\", "/"), read_span(row, where)
+    path = os.path.normpath(manifest.parent / os.path.expanduser(name))
+    clip = Clip(name + span.suffix, path, row.get("label", ""), row.get("group", ""), span=span)
+    return Entry(clip, side_of(side), where)
+
+
+def read_span(row: Mapping[str, str], where: str) -> Span:
+    """Return the range of a row. With no start or no end, it reaches to that of the video."""
+
+    def seconds(column: str, default: float) -> float:
+        if not (text := row.get(column)):
+            return default
+        if not (match := _TIME.fullmatch(text)):
+            raise Depth2ActionError(
+                f"{where}: the {column} is {text!r}, and must be seconds, as in 62.5 or 1:02.5"
+            )
+        hours, minutes, rest = (float(part.replace(",", ".")) for part in match.groups("0"))
+        return round(3600 * hours + 60 * minutes + rest, 6)
+
+    start = seconds("start", 0.0)
+    end = seconds("end", round(start + seconds("duration", math.inf), 6))
+    if end <= start:
+        raise Depth2ActionError(f"{where}: the range ends at {end:g} s, and starts at {start:g} s")
+    return Span(start, end)
+
+
+def listed_dataset(source: Path, entries: Iterable[Entry]) -> Dataset:
+    """Return the dataset of a list's rows. A row that is repeated exactly counts once."""
+    listed: dict[tuple[str, Span], Entry] = {}
+    for entry in entries:
+        clip, side, where = entry
+        first = listed.setdefault((clip.path, clip.span), entry)
+        if (first.clip._replace(name=clip.name), first.side) != (clip, side):
+            raise Depth2ActionError(f"{where}: {clip.name} is listed again, with other values")
+    if not listed:
+        raise Depth2ActionError(f"{source} lists no videos")
+
+    ordered = sorted(listed.values())
+    clips, sides = [entry.clip for entry in ordered], [entry.side for entry in ordered]
     columns = {"label": [c.label for c in clips], "group": [c.group for c in clips], "split": sides}
     for column, values in columns.items():
         blank = [clip.name for clip, value in zip(clips, values, strict=True) if not value]
         if blank and (column == "label" or any(values)):
-            return Dataset(
-                clips, untrainable=f"{manifest} gives no {column} for: {join_first(blank)}"
-            )
+            problem = f"{source} gives no {column} for: {join_first(blank)}"
+            return Dataset(clips, untrainable=problem)
     return Dataset(clips, split_by_side(sides))

@@ -6,7 +6,8 @@ from storage.datasets.dataset import Dataset
 from storage.datasets.takes import read_takes
 
 _INSTRUCTIONS = """\
-Download MSR Action3D's depth maps and, for PRNN, its skeletons, and unpack them there, to get
+Download MSR Action3D's depth maps and, for PRNN, its skeletons from
+https://sites.google.com/view/wanqingli/data-sets/msr-action3d and unpack them there, to get
 Depth/a01_s01_e01_sdepth.bin (or .mat) and a01_s01_e01_skeleton3D.txt (or _skeleton.txt) in any
 folder. If they lie elsewhere, give --data-dir."""
 _ACTIONS = (

@@ -29,6 +29,16 @@ def people_in_names(names: Sequence[str], labels: Sequence[str]) -> list[str] | 
     return max(candidates, key=_plausibility, default=None)
 
 
+def are_numbered_people(names: Sequence[str]) -> bool:
+    """Return whether most names are such as `P01` or `subject_3`."""
+    return _mostly([name.casefold() for name in names], rf"(?:{_PERSON}|s)[ _-]?\d+")
+
+
+def are_counters(names: Sequence[str]) -> bool:
+    """Return whether most names are such as `take1`, `cam 2` or `left`."""
+    return _mostly([name.casefold() for name in names], rf"(?:{_COUNTER})[ _-]?\d+|{_MANNER}")
+
+
 def _parts(name: str, label: str) -> list[str]:
     """Return the words and numbers of a path, without its class or a counter at its end."""
     folder = name.rpartition("/")[0]
@@ -70,7 +80,7 @@ def _could_be_people(column: Sequence[str], labels: Sequence[str]) -> bool:
     return (
         len(recurring) >= _MIN_RECURRING_SHARE * len(column)
         and len(set(recurring)) > 1
-        and not _mostly(column, rf"(?:{_COUNTER})\d+|{_MANNER}")
+        and not are_counters(column)
     )
 
 

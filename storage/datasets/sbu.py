@@ -8,7 +8,9 @@ from storage.datasets.dataset import Clip, Dataset, leave_out
 from storage.media.files import walk_files
 
 _INSTRUCTIONS = """\
-Download the clean version of SBU Kinect Interaction and unpack its 21 archives there, to get
+Download the clean version of SBU Kinect Interaction from
+https://www3.cs.stonybrook.edu/~kyun/research/kinect_interaction/index.html
+and unpack its 21 archives there, to get
 s01s02/01/001/depth_000055.png and skeleton_pos.txt. If they lie elsewhere, give --data-dir."""
 _CLASSES = ("approach", "depart", "kick", "push", "shake hands", "hug", "exchange", "punch")
 _FOLDS = (

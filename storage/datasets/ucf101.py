@@ -9,6 +9,7 @@ _INSTRUCTIONS = """\
 Download UCF101.rar and UCF101TrainTestSplits-RecognitionTask.zip from
 https://www.crcv.ucf.edu/data/UCF101.php and unpack them there, to get UCF-101/CLASS/*.avi and
 ucfTrainTestlist/*.txt. If they lie elsewhere, give --data-dir."""
+_CLIPS_IN_SPLITS = [13_320] * 3
 
 
 def read_ucf101(root: Path) -> Dataset:
@@ -29,4 +30,5 @@ def read_ucf101(root: Path) -> Dataset:
             for name in names
         ]
 
-    return official_splits((clips(train), clips(test)) for train, test in pairs.values())
+    splits = {int(train.stem[-1]): (clips(train), clips(test)) for train, test in pairs.values()}
+    return official_splits(splits, _CLIPS_IN_SPLITS)

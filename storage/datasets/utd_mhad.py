@@ -6,7 +6,8 @@ from storage.datasets.dataset import Dataset
 from storage.datasets.takes import read_takes
 
 _INSTRUCTIONS = """\
-Download UTD-MHAD's depth and, for PRNN, its skeletons, and unpack them there, to get
+Download UTD-MHAD's depth and, for PRNN, its skeletons from
+https://personal.utdallas.edu/~kehtar/UTD-MHAD.html and unpack them there, to get
 Depth/a1_s1_t1_depth.mat and Skeleton/a1_s1_t1_skeleton.mat. If they lie elsewhere,
 give --data-dir."""
 _ACTIONS = (

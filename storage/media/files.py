@@ -3,58 +3,59 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".3gp"),
-    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".ogv"),
+from configs.errors import BadVideoError
+from storage.media.sequences import (
+    depth_files,
+    frame_files,
+    image_files,
+    image_names,
+    is_16_bit_grey,
+    is_derived,
+    is_visible,
 )
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".3gp", ".gif"),
+    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".flv", ".ogv"),
+    *(".3g2", ".asf", ".divx", ".dv", ".f4v", ".m2v", ".mxf", ".nut", ".ogm", ".qt", ".rm"),
+    *(".rmvb", ".vob", ".xvid", ".y4m", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+)
 ARRAY_SUFFIXES = (".npy", ".mat", ".bin")
 JOINTS_SUFFIX = ".joints.npy"
+_MAY_HOLD_DEPTH = (".mkv", ".avi", ".mov", ".nut")
+_ANIMATIONS = (".gif", ".webp")
 
 
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
-def _select(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
-    return [name for name in names if _is_visible(name) and name.lower().endswith(suffixes)]
-
-
-def _natural_order(name: str) -> list[str | int]:
-    parts = re.split(r"(\d+)", name.lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def image_files(folder: str | Path) -> list[str]:
-    """Return a folder's images in natural order, with `frame2` before `frame10`."""
-    names = sorted(_select(sorted(os.listdir(folder)), IMAGE_SUFFIXES), key=_natural_order)
-    return [os.path.join(folder, name) for name in names]
-
-
-def depth_files(folder: str | Path) -> list[str]:
-    """Return a folder's depth images, preferring PNGs and then names that contain "depth"."""
-    files = image_files(folder)
-    files = [file for file in files if file.lower().endswith(".png")] or files
-    return [file for file in files if "depth" in os.path.basename(file).lower()] or files
+def is_video_file(path: str) -> bool:
+    """Tell by the suffix. A WebP is a video if its header says that it is animated."""
+    if not path.lower().endswith(".webp"):
+        return path.lower().endswith(VIDEO_SUFFIXES)
+    with suppress(OSError), open(path, "rb") as file:
+        header = file.read(21)
+        return header[12:16] == b"VP8X" and bool(header[-1] & 2)
+    return False
 
 
 def is_recording(path: str) -> bool:
-    """Return whether `path` is clearly sensor depth: an array, or a folder of 16-bit grey PNGs."""
-    if not os.path.isdir(path):
-        return path.lower().endswith(ARRAY_SUFFIXES)
-    for first in depth_files(path)[:1]:
-        with open(first, "rb") as file:
-            header = file.read(26)
-        return header[1:4] == b"PNG" and header[24:] == bytes([16, 0])
-    return False
+    """Return whether `path` is clearly sensor depth: an array, or 16-bit grey video or PNGs."""
+    if os.path.isdir(path):
+        return any(map(is_16_bit_grey, depth_files(path)[:1]))
+    if path.lower().endswith(_MAY_HOLD_DEPTH):
+        from storage.media.decoder import open_video
+
+        with suppress(BadVideoError), open_video(path) as file:
+            return file.is_depth
+    return path.lower().endswith(ARRAY_SUFFIXES)
 
 
 def joints_beside(recording: str) -> str:
     """Return the path of a user's joints for a recording, or "" if there are none."""
-    path = re.sub(r"\.(npy|mat|bin)$", "", recording, flags=re.IGNORECASE) + JOINTS_SUFFIX
-    return path if os.path.isfile(path) else ""
+    path = re.sub(r"\.(npy|mat|bin|mkv|avi|mov|nut)$", "", recording, flags=re.IGNORECASE)
+    return path + JOINTS_SUFFIX if os.path.isfile(path + JOINTS_SUFFIX) else ""
 
 
 def content_files(video: str) -> list[str]:
@@ -68,38 +69,36 @@ def why_no_video(path: str) -> str:
     """Return the reason to give for a path that has no `content_files`."""
     if not os.path.isdir(path):
         return "there is no such video or folder of frames"
-    if _select(os.listdir(path), VIDEO_SUFFIXES):
+    if any(is_video_file(os.path.join(path, name)) for name in os.listdir(path)):
         return "this folder holds videos, not the frames of one. Name the videos themselves"
     return "this folder holds no frames"
 
 
 def is_one_video(path: Path) -> bool:
-    """Return whether `path` is a video file, or a folder of frames with no videos or subfolders."""
+    """Return whether `path` is a video file, a recording or a folder of frames."""
     if not path.is_dir():
-        return path.suffix.lower() in VIDEO_SUFFIXES + ARRAY_SUFFIXES
-    names = os.listdir(path)
-    holds_more = _select(names, VIDEO_SUFFIXES) or subfolders(path)
-    return not holds_more and bool(_select(names, IMAGE_SUFFIXES))
+        return is_video_file(str(path)) or path.suffix.lower() in ARRAY_SUFFIXES
+    return _holds_frames(*next(_walk(path)))
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(Path(e) for e in os.scandir(folder) if e.is_dir() and _is_visible(e.name))
+    return sorted(Path(e) for e in os.scandir(folder) if e.is_dir() and is_visible(e.name))
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
-def _walk(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+def _walk(root: str | Path) -> Iterator[tuple[str, list[str], list[str]]]:
     """Walk like `os.walk`, following links but skipping hidden names and links to ancestors."""
     for parent, folders, files in os.walk(root, onerror=_raise, followlinks=True):
         inside = os.path.realpath(parent) + os.sep
         folders[:] = sorted(
             name
-            for name in filter(_is_visible, folders)
+            for name in filter(is_visible, folders)
             if not inside.startswith(os.path.realpath(os.path.join(parent, name)) + os.sep)
         )
-        yield parent, folders, sorted(filter(_is_visible, files))
+        yield parent, folders, sorted(filter(is_visible, files))
 
 
 def walk_files(root: Path) -> list[Path]:
@@ -108,27 +107,104 @@ def walk_files(root: Path) -> list[Path]:
     return [Path(parent, name) for parent, _, files in found for name in files]
 
 
-def find_arrays(root: Path) -> list[str]:
-    """Return the array recordings below `root`, relative to it."""
-    names = [path.relative_to(root).as_posix() for path in walk_files(root)]
-    return [name for name in _select(names, ARRAY_SUFFIXES) if not name.endswith(JOINTS_SUFFIX)]
+def _holds_frames(folder: str, subfolders: list[str], files: list[str]) -> bool:
+    """Return whether a folder is one video, rather than a collection with a few pictures in it."""
+    images = image_names(files)
+    if not images:
+        return False
+    videos = [name for name in files if is_video_file(f"{folder}/{name}")]
+    is_preview = len(videos) == 1 and videos[0].lower().endswith(".gif") and len(images) > 3
+    if videos and not is_preview:
+        return False
+    # Subfolders of flow or depth go with frames. Others are clips, unless they are very few.
+    others = [n for n in subfolders if not is_derived(n) and walk_files(Path(folder, n))]
+    if others and len(images) <= 3 * len(others):
+        return False
+    for name in subfolders:
+        for file in walk_files(inner := Path(folder, name)):
+            if is_video_file(str(file)) or (name in others and file.parent != inner):
+                return False
+    return True
 
 
-def find_videos(root: Path) -> Iterator[str]:
-    """Yield the video files and the folders of frames below `root`, relative to it."""
+@dataclass
+class Contents:
+    """What lies below a folder, by relative path. `left_out` has the reason for each path."""
+
+    videos: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def survey(root: Path) -> Contents:
+    """Account for every visible file below `root`."""
+    found = Contents()
+    stills: list[str] = []
+    extracted: set[str] = set()  # The folders that are named after a video beside them.
     for parent, folders, files in _walk(root):
-        videos = _select(files, VIDEO_SUFFIXES)
-        stems = set(map(stem, videos))  # A video's extracted frames are not another clip.
-        folders[:] = [n for n in folders if not (n in stems and is_one_video(Path(parent, n)))]
         relative = Path(parent).relative_to(root).as_posix()
-        yield from (videos if relative == "." else [f"{relative}/{name}" for name in videos])
-        if not videos and not folders and relative != "." and _select(files, IMAGE_SUFFIXES):
-            yield relative
+        prefix = "" if relative == "." else f"{relative}/"
+        if prefix and _holds_frames(parent, folders, files):
+            name = os.path.basename(parent)
+            if relative in extracted:
+                found.left_out[relative] = "the frames of a video beside it"
+            elif is_derived(name) and "depth" not in name.lower() and _is_plain_word(name):
+                found.left_out[relative] = "flow, masks or thumbnails, by its name"
+            else:
+                (found.videos if len(image_names(files)) > 1 else stills).append(relative)
+                for other in _beside_frames(parent, folders, files):
+                    found.left_out[prefix + other] = "beside a clip's frames"
+            folders.clear()
+            continue
+        videos = [name for name in files if is_video_file(f"{parent}/{name}")]
+        filmed = {stem(name) for name in videos if not name.lower().endswith(_ANIMATIONS)}
+        extracted.update(prefix + stem(name) for name in videos)
+        for name in files:
+            _sort_file(found, prefix + name, is_video=name in videos, has_twin=stem(name) in filmed)
+    if len(stills) > len(found.videos):  # Then single images are what the clips are.
+        found.videos += stills
+    else:
+        found.left_out |= dict.fromkeys(stills, "a single image, not a video")
+    return found
+
+
+def _is_plain_word(name: str) -> bool:
+    """`mask` holds masks, whereas `mask_01` may show someone who puts one on."""
+    return bool(re.fullmatch(r"(?:optical[ _-]?)?[a-z]+(?:_[xy])?", name, re.IGNORECASE))
+
+
+def _sort_file(found: Contents, path: str, *, is_video: bool, has_twin: bool) -> None:
+    if is_video and has_twin and path.lower().endswith(_ANIMATIONS):
+        found.left_out[path] = "a preview of a video beside it"
+    elif is_video:
+        found.videos.append(path)
+    elif path.endswith(JOINTS_SUFFIX):
+        return  # It is part of its recording.
+    elif path.lower().endswith(ARRAY_SUFFIXES):
+        found.arrays.append(path)
+    elif image_names([os.path.basename(path)]):
+        found.left_out[path] = "a picture that is in no folder of frames"
+    else:
+        found.left_out[path] = "not a video of a known type"
+
+
+def _beside_frames(folder: str, subfolders: list[str], files: list[str]) -> list[str]:
+    """Return the names in a folder of frames that are not its frames, with * for numbers."""
+    try:
+        frames = depth_files(folder) if is_recording(folder) else frame_files(folder)
+    except BadVideoError:  # Reading it will say why.
+        return []
+    others = sorted(set(files) - set(map(os.path.basename, frames)))
+    return [*dict.fromkeys(re.sub(r"\d+", "*", name) for name in others), *subfolders]
+
+
+def find_videos(root: Path) -> list[str]:
+    """Return the video files and the folders of frames below `root`, relative to it."""
+    return survey(root).videos
 
 
 def stem(name: str) -> str:
     """Return a video's name without its folder or suffix."""
     base = name.rpartition("/")[2]
-    return (
-        base.rpartition(".")[0] if base.lower().endswith(VIDEO_SUFFIXES + ARRAY_SUFFIXES) else base
-    )
+    has_suffix = base.lower().endswith((*VIDEO_SUFFIXES, *ARRAY_SUFFIXES, ".webp"))
+    return base.rpartition(".")[0] if has_suffix else base

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from configs.errors import BadFramesError, BadVideoError
 from configs.settings import Frames
 from storage.media import recordings, video
+from storage.media.files import is_video_file
+from storage.media.header import WHOLE, Header, Span, check_length, within_limits
 
 _DEFAULT_FPS = 30
 # These are the aspect ratios of common cameras and depth sensors.
@@ -31,21 +33,28 @@ class Footage(ABC):
         """Yield every map of a sensor's recording, as `clean_depth` leaves it."""
 
     def depth_rate(self, options: Frames) -> float:
-        """Return how many depth maps make a second. A recording's file does not say."""
+        """Return how many depth maps make a second."""
         return options.fps
 
 
 @dataclass(frozen=True)
 class FileFootage(Footage):
-    """A video file, a folder of frames or a sensor's recording."""
+    """A video file, a folder of frames or a sensor's recording, or a range of one."""
 
     path: str
+    span: Span = WHOLE
+    losses: list[str] = field(default_factory=list)  # Once it is read, what could not be.
 
     def color_frames(self, options: Frames) -> Iterator[tuple[float, np.ndarray]]:
-        return video.decode(self.path, options)
+        return video.decode(self.path, options, self.span, self.losses)
 
     def depth_maps(self, options: Frames, short_side: int) -> Iterator[np.ndarray]:
-        return recordings.read_recording(self.path, options.fps, short_side)
+        return recordings.read_recording(self.path, options.fps, short_side, self.span, self.losses)
+
+    def depth_rate(self, options: Frames) -> float:
+        if is_video_file(self.path):
+            return recordings.recording_header(self.path, options.fps, self.span).fps
+        return options.fps
 
 
 class ArrayFootage(Footage):
@@ -92,7 +101,7 @@ class ArrayFootage(Footage):
                 raise BadFramesError(
                     f"Frame {number} is {_describe(frame)}, and the first is {_describe(first)}"
                 )
-            video.check_length(number / (self._fps or _DEFAULT_FPS))
+            check_length(number / (self._fps or _DEFAULT_FPS))
             yield frame
 
     def _check_axes(self, height: int, width: int) -> None:
@@ -105,7 +114,7 @@ class ArrayFootage(Footage):
                 "If the shape is right, pass iter(frames)."
             )
         try:
-            video.within_limits(video.Header(0, _DEFAULT_FPS, height, width))
+            within_limits(Header(0, _DEFAULT_FPS, height, width))
         except BadVideoError as error:
             raise BadFramesError(f"Are the axes swapped? Time must come first: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Depth-sensor recordings: arrays, MSR's .bin files and folders of images."""
+"""Depth-sensor recordings: arrays, MSR's .bin files, 16-bit video and folders of images."""
 
 import os
 import re
@@ -8,21 +8,29 @@ import cv2
 import numpy as np
 
 from configs.errors import BadVideoError
-from storage.media.files import depth_files
-from storage.media.video import Header, read_image, within_limits
+from storage.media.decoder import open_video
+from storage.media.files import is_video_file
+from storage.media.header import WHOLE, Header, Span, within_limits
+from storage.media.sequences import depth_files
+from storage.media.video import read_image
 
 # Some 16-bit cameras mark a missing reading with this value, and others with 0.
 _NO_READING = 65535
 
 
-def recording_header(path: str, fps: float) -> Header:
-    """Return the header. Raise BadVideoError if `path` is not a recording or exceeds a limit."""
-    return _open(path, fps)[0]
+def recording_header(path: str, fps: float, span: Span = WHOLE) -> Header:
+    """Return the header. Raise BadVideoError if `path` is not a recording or exceeds a limit.
+
+    `fps` is its rate, unless it is a video file, which has its own.
+    """
+    return _open(path, fps, span, [])[0]
 
 
-def read_recording(path: str, fps: float, short_side: int) -> Iterator[np.ndarray]:
+def read_recording(
+    path: str, fps: float, short_side: int, span: Span = WHOLE, losses: list[str] | None = None
+) -> Iterator[np.ndarray]:
     """Yield each frame as `clean_depth` leaves it."""
-    return clean_recording(_open(path, fps)[1], short_side)
+    return clean_recording(_open(path, fps, span, [] if losses is None else losses)[1], short_side)
 
 
 def clean_recording(frames: Iterable[np.ndarray], short_side: int) -> Iterator[np.ndarray]:
@@ -53,13 +61,28 @@ def clean_depth(frame: np.ndarray, short_side: int) -> np.ndarray:
     return np.where(valid, frame, 0).astype(np.float32)
 
 
-def _open(path: str, fps: float) -> tuple[Header, Iterator[np.ndarray]]:
+def _open(
+    path: str, fps: float, span: Span, losses: list[str]
+) -> tuple[Header, Iterator[np.ndarray]]:
     if os.path.isdir(path):
         files = depth_files(path)
-        header = Header(len(files), fps, *_read_depth_image(files[0]).shape)
-        return within_limits(header), map(_read_depth_image, files)
+        rows = span.rows(len(files), fps, losses)
+        header = Header(len(rows), fps, *_read_depth_image(files[0]).shape)
+        return within_limits(header), (_read_depth_image(files[row]) for row in rows)
+    if is_video_file(path):
+        with open_video(path) as file:
+            if not file.is_depth:
+                raise BadVideoError("not a depth recording: a video must be 16-bit grey to be one")
+            return file.header(span), _read_depth_video(path, span, losses)
     array = _read_array(path)
-    return within_limits(Header(len(array), fps, *array.shape[1:])), iter(array)
+    rows = span.rows(len(array), fps, losses)
+    return within_limits(Header(len(rows), fps, *array.shape[1:])), (array[row] for row in rows)
+
+
+def _read_depth_video(path: str, span: Span, losses: list[str]) -> Iterator[np.ndarray]:
+    with open_video(path) as file:
+        for _, frame in file.frames(span, losses):
+            yield file.pixels(frame, "gray16le")
 
 
 def _read_depth_image(path: str) -> np.ndarray:
@@ -86,7 +109,9 @@ def _read_array(path: str) -> np.ndarray:
     elif suffix == ".npy":
         array = read_numpy(path)
     else:
-        raise BadVideoError("not a depth recording: those are .npy, .mat, .bin or a folder of PNGs")
+        raise BadVideoError(
+            "not a depth recording: those are .npy, .mat, .bin, 16-bit video or a folder of PNGs"
+        )
     array = array[..., 0] if array.ndim == 4 and array.shape[3] == 1 else array
     if array.ndim != 3 or not array.size:
         raise BadVideoError(f"its shape is {array.shape}, and must be (frames, height, width)")

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from configs.errors import Depth2ActionError, join_first
-from storage.media.files import image_files
+from storage.media.sequences import image_files
 
 
 def list_pairs(folder: Path) -> list[tuple[str, str]]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from configs.errors import BadVideoError, Depth2ActionError
 from storage.datasets.dataset import read_lines
-from storage.media.files import depth_files
 from storage.media.recordings import read_matlab, read_numpy, recording_header
+from storage.media.sequences import depth_files
 
 _KINECT_FOCAL = np.array([285.63 / 320, -285.63 / 240])  # The units are image widths and heights.
 

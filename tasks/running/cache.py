@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from tasks.steps.step import Step
 from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 _FILE_OVERHEAD_BYTES = 10_000
 _HEADERS_READ = 4  # This many are read in each shard, to estimate its size.
@@ -99,7 +99,7 @@ class Cache:
     def header(self, video: Video) -> Header:
         """Return the video's header. Raise BadVideoError if the file is plainly unusable."""
         return self.workspace.memoize(
-            video, lambda: reading_step(self.workspace).header(video.path)
+            video, lambda: reading_step(self.workspace).header(video.path, video.span)
         )
 
     def expected_bytes(self, step: Step, videos: Sequence[Video]) -> float:
@@ -132,16 +132,20 @@ class FirstSlot(ArtifactSlot):
 
     video: Video
     skips: Skips
+    losses: list[str] = field(default_factory=list)
 
     def inputs(self) -> Sequence[Any]:
         from storage.media.footage import FileFootage
 
-        return [FileFootage(self.video.path)]
+        return [FileFootage(self.video.path, self.video.span, self.losses)]
 
     def store(self, attributes: Mapping[str, object], chunks: Iterable[Arrays]) -> None:
         def checked_chunks() -> Iterator[Arrays]:
             yield from chunks
             self._check_unchanged()
+            if self.losses:
+                log(f"Using what can be read of {self.video.name}: {'; '.join(self.losses)}")
+                self.skips.add_losses(self.video, self.losses)
 
         try:
             super().store(attributes, checked_chunks())
@@ -153,5 +157,5 @@ class FirstSlot(ArtifactSlot):
     def _check_unchanged(self) -> None:
         """Raise if the file changed during the run, as its output would have the wrong key."""
         path = self.video.path
-        if content_digests([content_files(path)]) != [self.video.digest]:
+        if content_digests([content_files(path)]) != [self.video.content]:
             raise Depth2ActionError(f"{path} changed during the run. Run the command again.")

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from configs.errors import BadVideoError, join_first
 from configs.settings import Frames
+from models.classifiers.folds import join_groups
 from storage.cache.atomic import read_json
 from storage.cache.integrity import is_intact, write_checked
 from storage.cache.keys import derive_key
 from storage.datasets.names import people_in_names
+from storage.media.header import WHOLE
 from tasks.cluster.hardware import available_cores
 from tasks.running.progress import log
 from tasks.running.video import Video
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from models.classifiers.scenes import Signature
 
 SCENES_FOLDER = "scenes"
-_VERSION = 1
+_VERSION = 2
 _SAMPLING = Frames(size=48, fps=10)
 _FRAMES_SAMPLED = 40
 _ADVICE = "To choose the groups yourself, set data.group_pattern or give a manifest's group column."
@@ -41,7 +43,7 @@ class Likeness:
 
 class Grouping(NamedTuple):
     videos: list[Video]
-    kind: str  # What the folds are by: "person", "scene", or "" for neither.
+    kind: str  # What the folds are by: "person", "scene", "recording" or "".
     note: str
 
 
@@ -81,18 +83,41 @@ def _read_signature(video: Video) -> Signature | None:
     from storage.media.video import decode
 
     try:
-        frames = islice(decode(video.path, _SAMPLING), _FRAMES_SAMPLED)
+        frames = islice(decode(video.path, _SAMPLING, video.span), _FRAMES_SAMPLED)
         return signature([frame for _, frame in frames])
     except BadVideoError:  # The stage that reads it will say why.
         return None
 
 
+def by_recording(videos: Sequence[Video]) -> list[Video]:
+    """Make a group of each file that is cut into ranges."""
+    names = {video.path: video.recording for video in videos if video.span != WHOLE}
+    return _grouped(videos, [names.get(video.path, "") for video in videos])
+
+
 def find_groups(videos: Sequence[Video], likeness: Likeness) -> Grouping:
+    """Keep the ranges of a recording together, and with them whatever else is alike."""
+    alike = _group_alike(videos, likeness)
+    recordings = [video.group for video in by_recording(videos)]
+    if not any(recordings):
+        return alike
+    note = "The ranges of one recording stay on one side."
+    roots = join_groups([video.group for video in alike.videos], recordings)
+    if alike.kind == "person":
+        groups = [alike.videos[root].group or recordings[root] for root in roots]
+        return Grouping(_grouped(videos, groups), "person", f"{note} {alike.note}")
+    joined = _grouped(videos, [videos[root].recording for root in roots])
+    if _can_be_split(joined):
+        return Grouping(joined, "recording", f"{note} So do recordings that look alike. {_ADVICE}")
+    return Grouping(_grouped(videos, recordings), "recording", f"{note} {_ADVICE}")
+
+
+def _group_alike(videos: Sequence[Video], likeness: Likeness) -> Grouping:
     """Group by scene. If the scenes tell nothing, group by the person in each clip's name."""
     by_scene = _grouped(videos, [likeness.scenes.get(video.name, "") for video in videos])
     scenes_tell = bool(likeness.scenes) and _can_be_split(by_scene)
     if likeness.has_one_backdrop or not scenes_tell:
-        people = people_in_names([v.name for v in videos], [v.label for v in videos])
+        people = people_in_names([v.recording for v in videos], [v.label for v in videos])
         if people and _can_be_split(by_person := _grouped(videos, people)):
             listed = join_first(sorted(set(people) - {""}), max_count=10)
             note = (

@@ -1,7 +1,7 @@
 """Turn the flags that all commands share into settings, videos, splits and shards."""
 
 import math
-import os
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,9 +14,9 @@ from configs.loading import PRESETS, load_settings
 from configs.settings import SENSOR, Settings
 from models.streams import check_streams
 from storage.cache.keys import content_digests, derive_key
-from storage.datasets import NAMED, is_from_sensor, read_dataset, regroup
+from storage.datasets import NAMED, arrange, is_from_sensor, read_dataset
 from storage.datasets.dataset import Dataset
-from storage.media.files import content_files
+from storage.media.files import ARRAY_SUFFIXES, content_files
 from tasks.running.cache import Cache
 from tasks.running.groups import Likeness, compare_videos
 from tasks.running.progress import Progress
@@ -48,7 +48,7 @@ class Job:
         location = (flags.data_dir or f"data/{flags.dataset}") if named else flags.dataset
         self.location = Path(location).expanduser().resolve()
         self.settings = self._load_settings()
-        self.name = flags.dataset if named else self.location.name.removesuffix(".csv")
+        self.name = flags.dataset if named else re.sub(r"\.(csv|txt)$", "", self.location.name)
         self.root = Path(flags.work_dir).expanduser().absolute()
         self.workspace = Workspace(self.root, self.settings)
         self.cache = Cache(self.workspace, ascii(str(self.location))[1:-1])
@@ -97,7 +97,7 @@ class Job:
         return (
             bool(is_asked)
             and flags.dataset not in NAMED
-            and os.path.isdir(self._raw_dataset.clips[0].path)
+            and not self._raw_dataset.clips[0].path.lower().endswith(ARRAY_SUFFIXES)
         )
 
     @cached_property
@@ -106,32 +106,30 @@ class Job:
 
     @cached_property
     def dataset(self) -> Dataset:
-        pattern = self.settings.data.group_pattern
-        return regroup(self._raw_dataset, pattern) if pattern else self._raw_dataset
+        return arrange(self._raw_dataset, self.settings.data)
 
     @cached_property
     def listed(self) -> list[Video]:
         """Every clip of the dataset, in the reader's order."""
-        contents = [content_files(clip.path) for clip in self.dataset.clips]
-        if not any(contents):
+        contents = {clip.path: content_files(clip.path) for clip in self.dataset.clips}
+        contents = {path: files for path, files in contents.items() if files}
+        if not contents:
             example = join_first([clip.path for clip in self.dataset.clips[:1]])
             raise Depth2ActionError(f"No video listed in {self.location} exists, such as {example}")
         index = self.root / "index" / f"{derive_key(str(self.location))}.json"
-        digests = iter(content_digests([files for files in contents if files], index))
-        videos = [
-            Video.of(clip, next(digests) if files else "")
-            for clip, files in zip(self.dataset.clips, contents, strict=True)
-        ]
+        digests = dict(zip(contents, content_digests([*contents.values()], index), strict=True))
+        fps = self.settings.frames.fps if self.settings.from_sensor else None
+        videos = [Video.of(clip, digests.get(clip.path, ""), fps) for clip in self.dataset.clips]
         self.cache.skips.forget_outdated(videos)
         return videos
 
     @cached_property
     def videos(self) -> list[Video]:
         """The videos in the chosen splits, including those whose file is missing."""
-        splits = self.dataset.splits
+        splits = self.dataset.numbered_splits
         if not splits or not self.settings.data.splits:
             return self.listed
-        chosen = [splits[number - 1] for number in chosen_numbers(self.settings.data, len(splits))]
+        chosen = [splits[number] for number in chosen_numbers(self.settings.data, splits)]
         used = {index for split in chosen for side in split for index in side}
         return [self.listed[index] for index in sorted(used)]
 
@@ -214,6 +212,10 @@ class Job:
         """Return the videos that are missing or have proved unusable, each with its reason."""
         files = self.skipped_files()
         return [(v, self.cache.skips.reason(v)) for v in self.videos if v.file in files]
+
+    def losses(self) -> list[tuple[Video, str]]:
+        """Return the videos that could be read only in part, each with what was lost."""
+        return list(self.cache.skips.losses(self.usable(self.videos)))
 
     def check_trainable(self) -> None:
         """Raise if too many videos have been skipped so far."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from configs.errors import Depth2ActionError, join_first
+from configs.errors import Depth2ActionError
 from storage.cache.atomic import abandoned_files
 from tasks.cluster.hardware import gigaflops_per_second
 from tasks.running import history
@@ -15,6 +15,7 @@ from tasks.running.part import Part
 from tasks.running.progress import log
 from tasks.running.runs import RUNS_FOLDER, record_run
 from tasks.running.skips import SKIPS_FOLDER
+from tasks.running.summary import describe_dataset
 
 _MIN_GIGAFLOPS_TO_ESTIMATE = 1e5  # This is about an hour on a slow core.
 _RECORD_FOLDERS = (
@@ -39,6 +40,8 @@ def preflight(
     job: Job, parts: Sequence[Part], stage_folders: Sequence[str], *, uses_splits: bool
 ) -> None:
     """Fetch the weights, check the free disk and print the plan for the unfinished `parts`."""
+    for line in describe_dataset(job, uses_splits=uses_splits):
+        log(line)
     for weights in dict.fromkeys(weights for part in parts for weights in part.weights()):
         weights.fetch()
 
@@ -54,15 +57,7 @@ def preflight(
             "clean`, or lower frames.fps, frames.size or depth.map_size."
         )
 
-    log(
-        f"{job.name}: {len(job.videos):,} videos. "
-        f"About {history.format_bytes(needed)} to write under {job.root}"
-    )
-    if missing := [video.name for video in job.videos if not video.file]:
-        log(f"Skipping {len(missing):,} whose file is missing: {join_first(missing)}")
-    if uses_splits:
-        for note in job.protocol.notes:
-            log(note)
+    log(f"About {history.format_bytes(needed)} to write under {job.root}")
     if not job.settings.slurm.enabled:
         _warn_if_long(sum(part.gigaflops() for part in parts), job)
     totals: Counter[tuple[str, str]] = Counter()

@@ -1,7 +1,7 @@
-"""The record of which videos have proved unusable, and why."""
+"""The record of which videos have proved unusable or partly unreadable, and why."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,19 @@ class Skips:
     def add(self, video: Video, reason: str) -> None:
         record = {"video": video.name, "reason": reason, "read_as": _read_as(video.path)}
         write_json(self.record_file(video), record)
+
+    @property
+    def _losses_folder(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}-in-part")
+
+    def add_losses(self, video: Video, losses: Sequence[str]) -> None:
+        write_json(self._losses_folder / f"{video.file}.json", "; ".join(losses))
+
+    def losses(self, videos: Iterable[Video]) -> Iterator[tuple[Video, str]]:
+        records = {path.stem: path for path in self._losses_folder.glob("*.json")}
+        for video in videos:
+            if video.file in records:
+                yield video, read_json(records[video.file]) or "the record of how is damaged"
 
     def files(self) -> frozenset[str]:
         """Return the `file` of every skipped video, and "" for those that are missing."""

@@ -1,14 +1,15 @@
 """Which videos train and which are tested: the dataset's own splits, or cross-validation."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from configs.errors import Depth2ActionError, join_first
 from configs.settings import Data, Settings
 from models.classifiers.folds import assign_folds, join_groups
 from storage.datasets.dataset import Dataset
-from tasks.running.groups import Likeness, find_groups
+from storage.media.header import WHOLE
+from tasks.running.groups import Likeness, by_recording, find_groups
 from tasks.running.video import Video
 
 ALL_CLIPS = 0  # After cross-validation, this split trains the saved model and tests nothing.
@@ -49,36 +50,51 @@ def choose_protocol(
     """
     _check_labels(videos)
     notes, all_clips = [*dataset.notes, *_label_conflicts(videos)], None
+    has_groups = any(video.group for video in videos)
     if dataset.splits:
         if settings.data.train_only:
             raise Depth2ActionError("data.train_only is for cross-validation, not a given split")
-        splits = [
-            SplitVideos([videos[i] for i in train], [videos[i] for i in test])
-            for train, test in dataset.splits
-        ]
-        description = "the official splits" if dataset.official else "the given split"
+        if not has_groups:
+            videos = by_recording(videos)
+        splits = {
+            number: SplitVideos([videos[i] for i in train], [videos[i] for i in test])
+            for number, (train, test) in dataset.numbered_splits.items()
+        }
+        description = _describe_given(dataset, videos, settings.data)
         if not dataset.official:
-            splits = [_without_overlap(split, notes) for split in splits]
+            splits = {number: _without_overlap(split, notes) for number, split in splits.items()}
     else:
         kind = "group"
-        if not any(video.group for video in videos):
+        if not has_groups:
             videos, kind, note = find_groups(videos, likeness())
             notes.append(note)
-        splits, all_clips = _cross_validate(videos, settings, notes), SplitVideos(videos, [])
-        description = f"{len(splits)}-fold cross-validation"
+        splits = dict(enumerate(_cross_validate(videos, settings, notes), start=1))
+        all_clips, description = SplitVideos(videos, []), f"{len(splits)}-fold cross-validation"
         if kind:
             description += f", by {kind}"
-    if any(len({v.group.casefold() or v.digest for v in split.train}) < 2 for split in splits):
+    if any(len({v.group.casefold() or v.digest for v in s.train}) < 2 for s in splits.values()):
         notes.append("A split trains on one group alone, so its probabilities are not calibrated.")
-    chosen = {number: splits[number - 1] for number in chosen_numbers(settings.data, len(splits))}
+    chosen = {number: splits[number] for number in chosen_numbers(settings.data, splits)}
     return Protocol(description, chosen, notes, all_clips)
 
 
-def chosen_numbers(data: Data, count: int) -> list[int]:
-    numbers = sorted(set(data.splits or range(1, count + 1)))
-    if numbers[-1] > count:
-        raise Depth2ActionError(f"data.splits names split {numbers[-1]}, of only {count}")
-    return numbers
+def _describe_given(dataset: Dataset, videos: Sequence[Video], data: Data) -> str:
+    if not dataset.official:
+        return "the given split"
+    if not dataset.is_complete or not all(video.file for video in videos):
+        return "the dataset's own splits, which are incomplete"
+    numbers = chosen_numbers(data, dataset.numbered_splits)
+    if len(numbers) < len(dataset.splits):
+        return f"official split {' and '.join(map(str, numbers))}"
+    return "the official splits"
+
+
+def chosen_numbers(data: Data, available: Collection[int]) -> list[int]:
+    if absent := sorted(set(data.splits or ()) - set(available)):
+        raise Depth2ActionError(
+            f"data.splits names split {absent[0]}, and there are only: {join_first(available)}"
+        )
+    return sorted(set(data.splits or available))
 
 
 def linked_groups(videos: Sequence[Video]) -> list[int]:
@@ -162,6 +178,10 @@ def _cross_validate(videos: list[Video], settings: Settings, notes: list[str]) -
         )
         if single_group:
             message += f" These do not: {join_first(single_group)}"
+        if any(video.span != WHOLE for video in videos):
+            message += (
+                ". Ranges of one recording are one group, unless a group column says otherwise."
+            )
         raise Depth2ActionError(message)
     if untrained := sorted(set(single_group) - {video.label for video in always_train}):
         notes.append(

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from configs.errors import with_reasons
 from models.streams import deciding_settings
 from storage.cache.artifacts import FORMAT_VERSION, create
 from storage.cache.integrity import is_intact
@@ -20,6 +21,7 @@ from tasks.running import history
 from tasks.running.groups import near_copies_across
 from tasks.running.repair import keep_copy, write_result
 from tasks.running.splits import ALL_CLIPS
+from tasks.running.summary import left_out
 from tasks.scoring import prnn as prnn_scoring
 from tasks.scoring import streams as stream_scoring
 from tasks.scoring.results import SplitResult, predictions_csv, summarize, without_videos
@@ -74,6 +76,7 @@ class Evaluate(Stage):
                 videos,
                 skipped,
                 job.protocol.notes,
+                left_out(job),
                 *self._external_score_digests(),
             )
             return job.root / self.folder / f"{job.name}-{key}"
@@ -124,6 +127,8 @@ class Evaluate(Stage):
             self._write_scores(scored, classes)
             write_result(folder / "predictions.csv", predictions_csv(scored, classes))
         notes = job.protocol.notes + [note for split in scored for note in split.notes]
+        if losses := [(video.name, lost) for video, lost in job.losses()]:
+            notes.append(f"{len(losses):,} could be read only in part:\n{with_reasons(losses)}")
         results = {
             "format_version": FORMAT_VERSION,
             "version": version("depth2action"),
@@ -133,6 +138,8 @@ class Evaluate(Stage):
             **summarize(scored, classes, job.protocol),
             **self._near_copies(scored),
             "skipped": [{"video": video.name, "reason": why} for video, why in job.skipped()],
+            "read_in_part": [{"video": name, "reason": lost} for name, lost in losses],
+            "left_out": [{"path": name, "reason": why} for name, why in left_out(job).items()],
             "notes": list(dict.fromkeys(notes)),
             "stages": history.usage(self.walk(unfinished_only=False)),
             "settings": resolved_settings(job.workspace),

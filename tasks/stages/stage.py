@@ -61,7 +61,7 @@ class Stage(PortableTask):
     Parts do the work. A whole stage only requires its parts, or sends them to Slurm.
     """
 
-    dataset = Location(list(NAMED), description=f"{' | '.join(NAMED)} | a folder | a CSV manifest")
+    dataset = Location(list(NAMED), description=f"{' | '.join(NAMED)} | a folder | a CSV or list")
     data_dir = Location(default="", description="where a named dataset lies (default: data/NAME)")
     work_dir = Location(default="work", description="where artifacts go (default: work)")
     config = Configs()

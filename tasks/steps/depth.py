@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from models.depth.estimator import Estimator
     from models.depth.keyframes import Keyframe
     from models.runtime import Batcher
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 _MAPS_PER_CHUNK = 32
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from models.runtime import Batcher, Runtime
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 
 class FeaturesStep(StreamStep):

@@ -13,7 +13,7 @@ from tasks.steps.step import LightStep
 from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 _STEPS_PER_PIXEL = 32  # Finer digits are noise, and would not compress.
 

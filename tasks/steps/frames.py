@@ -7,15 +7,20 @@ import numpy as np
 
 from models.rows import Arrays, Output
 from tasks.steps.step import ReadingStep
+from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from storage.media.footage import Footage
-    from storage.media.video import Header
+    from storage.media.header import Header, Span
 
 
 class FramesStep(ReadingStep):
     stage = "frames"
-    version = 1
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        # Version 1 misread some files. Its models get today's frames, which are else the same.
+        self.version = 1 if workspace.is_before_0_4 else 2
 
     @property
     def options(self) -> dict[str, object]:
@@ -34,10 +39,10 @@ class FramesStep(ReadingStep):
     def reader_key(self) -> tuple[object, ...]:
         return (self.version,)
 
-    def header(self, path: str) -> Header:
+    def header(self, path: str, span: Span) -> Header:
         from storage.media.video import read_header
 
-        return read_header(path, self.settings.frames)
+        return read_header(path, self.settings.frames, span)
 
     def seconds(self, output: Output, footage: Footage) -> np.ndarray:
         return output["seconds"][:]

@@ -15,7 +15,7 @@ from tasks.steps.step import LightStep, inherited_attributes
 from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 _FRAMES_PER_CHUNK = 64
 _STDN_SETTINGS = {"window", "bands", "percentile"}

@@ -12,7 +12,7 @@ from tasks.steps.step import ReadingStep
 
 if TYPE_CHECKING:
     from storage.media.footage import Footage
-    from storage.media.video import Header
+    from storage.media.header import Header, Span
 
 
 class SensorStep(ReadingStep):
@@ -32,12 +32,12 @@ class SensorStep(ReadingStep):
 
     @property
     def reader_key(self) -> tuple[object, ...]:
-        return SENSOR, self.version
+        return SENSOR, self.version, "16-bit video"
 
-    def header(self, path: str) -> Header:
+    def header(self, path: str, span: Span) -> Header:
         from storage.media.recordings import recording_header
 
-        return recording_header(path, self.settings.frames.fps)
+        return recording_header(path, self.settings.frames.fps, span)
 
     def seconds(self, output: Output, footage: Footage) -> np.ndarray:
         return np.arange(len(output["depth"])) / footage.depth_rate(self.settings.frames)

@@ -15,7 +15,7 @@ from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
     from storage.media.footage import Footage
-    from storage.media.video import Header
+    from storage.media.header import Header, Span
 
 
 class Slot(Protocol):
@@ -111,7 +111,7 @@ class ReadingStep(LightStep):
         """The values that identify the reader. If they change, skipped videos are tried again."""
 
     @abstractmethod
-    def header(self, path: str) -> Header:
+    def header(self, path: str, span: Span) -> Header:
         """Return the file's header. Raise BadVideoError if it is plainly unusable."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from tasks.steps.stream import StreamStep, Windows
 from tasks.steps.workspace import Workspace
 
 if TYPE_CHECKING:
-    from storage.media.video import Header
+    from storage.media.header import Header
 
 _DEPTH_LINES = 126  # Depth is tracked at this size, because a patch has a fixed size in pixels.
 _REFERENCE_MAPS = 16

@@ -15,6 +15,7 @@ from models.halves import to_half
 from models.prnn.examples import Example, center_on_hip, smooth
 from models.prnn.inputs import FramePreprocessor, kept_frames
 from storage.cache.artifacts import Reader
+from storage.media.header import WHOLE
 from storage.media.skeletons import read_skeleton
 from tasks.cluster.parallel import on_cores
 from tasks.running.history import format_bytes
@@ -70,6 +71,8 @@ def _read_example(
     plain = _without_joints(Example(images, images, images, label), 0, 0)
     if not (with_joints and video.joints and preprocessor.region):
         return plain, ""
+    if video.span != WHOLE:
+        return plain, "joints are read only for whole recordings, not for ranges"
     try:
         skeleton = read_skeleton(video.joints, video.path, len(depth))
     except Depth2ActionError as error:

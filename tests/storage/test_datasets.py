@@ -5,13 +5,8 @@ import pytest
 
 from configs.errors import Depth2ActionError
 from storage.datasets import read_dataset, regroup
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    return root
+from tasks.running.job import Flags, Job
+from tests.support import moving_shape, touch, write_video
 
 
 def sizes(dataset):
@@ -28,6 +23,7 @@ def sizes(dataset):
 def test_the_official_lists(real_data, name, expected, classes):
     dataset = read_dataset(name, real_data / name)
     assert sizes(dataset) == expected
+    assert dataset.is_complete
     assert len({clip.label for clip in dataset.clips}) == classes
     assert sum(Path(clip.path).exists() for clip in dataset.clips) == 9
     assert len({clip.group for clip in dataset.clips}) < len(dataset.clips) / 2
@@ -69,24 +65,6 @@ def test_a_missing_dataset_says_what_to_download_and_where(tmp_path, name):
     assert "Download" in dataset.untrainable
 
 
-def test_class_folders(tmp_path):
-    touch(tmp_path, "train/a.MP4", "bus/deep/b.mov", "bus/c/1.jpg", "bus/._b.mov", "bus/.DS_Store")
-    touch(tmp_path, "__MACOSX/bus/x.mp4", "notes.txt", "train/a/1.jpg", "car/x.raw")
-    (tmp_path / "bus/deep/loop").symlink_to(tmp_path)
-    dataset = read_dataset("mine", tmp_path)
-    found = [(clip.name, clip.label) for clip in dataset.clips]
-    assert found == [("bus/c", "bus"), ("bus/deep/b.mov", "bus"), ("train/a.MP4", "train")]
-    assert not dataset.splits
-    assert dataset.notes == ["Left out, as they hold no video of a known type: car"]
-    assert "loose.avi" in read_dataset("mine", touch(tmp_path, "loose.avi")).untrainable
-
-
-def test_sides_above_the_classes(tmp_path):
-    dataset = read_dataset("mine", touch(tmp_path, "Train/a/1.avi", "val/a/2.avi"))
-    assert (dataset.splits, dataset.clips[0].label) == ([([0], [1])], "a")
-    assert read_dataset("mine", touch(tmp_path, "TEST/a/3.avi")).splits == [([1, 2], [0])]
-
-
 def test_groups_from_a_pattern(tmp_path):
     touch(tmp_path, "a/Ann_1.avi", "b/ann_2.avi")
     assert [clip.group for clip in regroup(read_dataset("mine", tmp_path), "(.*)_").clips] == [
@@ -111,8 +89,9 @@ def test_a_manifest_as_spreadsheets_save_it(tmp_path, text):
     (tmp_path / "clean.csv").write_text(clean)
     (tmp_path / "saved.csv").write_bytes(text.encode())
     expected = read_dataset("mine", tmp_path / "clean.csv")
-    assert expected.clips[1] == ("v/1.avi", str(tmp_path / "v/1.avi"), "wave", "é", "")
-    assert read_dataset("mine", tmp_path / "saved.csv") == expected
+    assert expected.clips[1][:5] == ("v/1.avi", str(tmp_path / "v/1.avi"), "wave", "é", "")
+    saved = read_dataset("mine", tmp_path / "saved.csv")
+    assert (saved.clips, saved.splits) == (expected.clips, expected.splits)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +102,12 @@ def test_a_manifest_as_spreadsheets_save_it(tmp_path, text):
         (b"path,label\na.avi,sit, slowly\n", "line 2: more cells"),
         (b"path,label\na.avi,x\n./a.avi,y\n", "line 3: ./a.avi is listed again"),
         (b"path,label,split\na.avi,x,dev\n", "line 2: the split is 'dev'"),
+        (b"path,label,start,end\na.avi,x,5,2\n", "line 2: the range ends at 2 s"),
+        (b"path,label,start\na.avi,x,-1\n", "line 2: the start is '-1'"),
+        (b"path,label,start_frame\na.avi,x,10\n", "'start_frame', but a range is given in seconds"),
+        (b"path,label,label\na.avi,x,y\n", "two columns called 'label'"),
+        (b"a.avi 1\nb.avi 1 2\n", "line 2: a video can have only one label"),
+        (b"a.avi 1\nb.avi\n", "line 2: expected a path"),
         (b"path,label\n\xe9.avi,x\n", "not UTF-8"),
     ],
 )
@@ -130,3 +115,94 @@ def test_an_ambiguous_manifest_is_refused(tmp_path, content, message):
     (tmp_path / "list.csv").write_bytes(content)
     with pytest.raises(Depth2ActionError, match=message):
         read_dataset("mine", tmp_path / "list.csv")
+
+
+def hmdb51_with_lists(root, *lists):
+    for name in lists:
+        label = name.partition("_")[0]
+        lines = [f"{label}{n}.avi {2 if n == int(name[-1]) else 1}" for n in (1, 2, 3)]
+        (root / f"{label}_test_split{name[-1]}.txt").write_text("\n".join(lines))
+        for number in (1, 2, 3):
+            (root / f"{label}{number}.avi").write_text(f"{label}{number}")
+    return root
+
+
+def test_a_split_keeps_its_number_when_another_is_missing(tmp_path):
+    root = hmdb51_with_lists(tmp_path, "run_2", "run_3", "hit_2", "hit_3")
+    flags = Flags("hmdb51", str(root), str(tmp_path / "work"))
+    protocol = Job(flags._replace(set="data.splits=2")).protocol
+    assert [video.name for video in protocol.splits[2].test] == ["hit/hit2.avi", "run/run2.avi"]
+    assert "official" not in protocol.description
+    assert list(Job(flags).protocol.splits) == [2, 3]
+    with pytest.raises(Depth2ActionError, match="split 1, and there are only: 2, 3"):
+        _ = Job(flags._replace(set="data.splits=1")).protocol
+
+
+def test_a_missing_list_and_a_clip_on_both_sides_are_named(tmp_path):
+    root = hmdb51_with_lists(tmp_path, "run_1", "run_2", "hit_1")
+    assert "hit_test_split2.txt" in read_dataset("hmdb51", root).untrainable
+    (root / "hit_test_split2.txt").write_text("hit1.avi 1\nhit1.avi 2")
+    with pytest.raises(Depth2ActionError, match=r"Split 2 .* both training and testing: hit/hit1"):
+        read_dataset("hmdb51", root)
+
+
+def manifest(folder, text, name="list.csv"):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_bytes(text.encode())
+    return read_dataset("mine", folder / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,start,end\na.mp4,x,0,62.5\na.mp4,x,3600,",
+        "File;Action;Start time (s);End time (s)\r\na.mp4;x;;62,5\r\na.mp4;x;3600;\r\n",
+        "path,label,begin,stop\na.mp4,x,0:00,01:02.5\na.mp4,x,1:00:00,",
+        "path,label,start,duration\na.mp4,x,0,62.5s\na.mp4,x,60:00,",
+    ],
+)
+def test_ranges_of_one_file_are_clips_of_their_own(tmp_path, text):
+    found = [(clip.name, tuple(clip.span)) for clip in manifest(tmp_path, text).clips]
+    assert found == [("a.mp4@0-62.5", (0, 62.5)), ("a.mp4@3600-", (3600, float("inf")))]
+
+
+@pytest.mark.parametrize("title", ["person", "Subject ID", "subject_id", "performer"])
+def test_the_usual_columns_are_known_and_the_others_are_listed(tmp_path, title):
+    text = f"path,label,group,{title},set,camera\na.avi,x,,ann,train,1\nb.avi,y,,bo,Test Set,2"
+    dataset = manifest(tmp_path, text)
+    assert ([clip.group for clip in dataset.clips], sizes(dataset)) == (["ann", "bo"], [(1, 1)])
+    assert dataset.notes == ["These columns of list.csv are not used: camera"]
+    with pytest.raises(Depth2ActionError, match=f"group_pattern and the column '{title}'"):
+        regroup(dataset, ".")
+    assert manifest(tmp_path, "path,label,set\na.avi,x,1").notes[0].endswith("not used: set")
+
+
+@pytest.mark.parametrize("line", ["{}.mp4 {}", "{}\t{}", "{} 30 {}"])
+def test_mmaction2s_lists(tmp_path, line):
+    suffix = ".mp4" if "mp4" in line else ""
+    for side, name in (("train", "a b"), ("train", "c"), ("val", "c")):
+        touch(tmp_path, f"videos_{side}/{name}{suffix}")
+    (tmp_path / "k_val_list.txt").write_text(line.format("c", 0))
+    text = f"\ufeff{line.format('a b', 0)}\r\n\r\n{line.format('c', 12)}\r\n"
+    dataset = manifest(tmp_path, text, "k_train_list.txt")
+    ((train, test),) = dataset.splits
+    found = [[(dataset.clips[i].path, dataset.clips[i].label) for i in s] for s in (train, test)]
+    assert found == [
+        [
+            (f"{tmp_path}/videos_train/a b{suffix}", "0"),
+            (f"{tmp_path}/videos_train/c{suffix}", "12"),
+        ],
+        [(f"{tmp_path}/videos_val/c{suffix}", "0")],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "span"),
+    [("-ab_000003_000004", 30, None), ("-ab", 30, None), ("-ab", 150, (3, 4))],
+)
+def test_kinetics_times_apply_only_to_videos_that_are_not_yet_cut(tmp_path, name, frames, span):
+    path = write_video(tmp_path / f"train/air drumming/{name}.mp4", moving_shape(0, count=frames))
+    text = 'label,youtube_id,time_start,time_end,split,is_cc\n"air drumming",-ab,3,4,train,0\n'
+    (clip,) = manifest(tmp_path, text, "annotations/k400.csv").clips
+    assert (clip.path, clip.label, clip.group) == (str(path), "air drumming", "-ab")
+    assert clip.span == (span or (0, float("inf")))

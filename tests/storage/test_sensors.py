@@ -52,7 +52,7 @@ def test_every_format_gives_the_same_depth(tmp_path):
         ("a.mat", lambda p: p.write_text("hello"), "not a MATLAB file"),
         ("a.mat", lambda p: savemat(p, {"a": DEPTH, "b": DEPTH}), "has 2"),
         ("a.bin", lambda p: np.array([2, 4, 4, 1], "<i4").tofile(p), "cut short"),
-        ("a.avi", lambda p: p.write_text("hello"), "not a depth recording"),
+        ("a.txt", lambda p: p.write_text("hello"), "not a depth recording"),
         ("a", lambda p: write_images(p, [DEPTH[0], DEPTH[0, :40]]), "frame 2 is not the size"),
         (
             "a",

@@ -72,7 +72,7 @@ CHANGES = [section + each for section, values in OTHER_VALUES.items() for each i
 # These choose the tasks, the videos or the weights, or where the tasks run.
 NOT_SWEPT = (
     *("method", "streams.", "fusion.streams", "prnn.variants", "prnn.rounds"),
-    *("data.splits", "data.group_pattern", "data.train_only"),
+    *("data.splits", "data.layout", "data.group_pattern", "data.train_only"),
     *("depth.model", "features.c3d_checkpoint", "tuning.start_from", "slurm."),
 )
 # Limits that data this small need not reach, so their keys may change alone.

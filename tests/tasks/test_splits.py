@@ -57,7 +57,7 @@ def test_one_file_under_two_labels_is_named(splits):
         ("a-1 a-2 b-3", "", "Too few clips.*: b"),
         ("ap1 ap2 bp3 bp4", "", "Too few clips"),
         ("a-1 A-2", "", "differ only in letter case"),
-        ("a-1 a-2 b-3 b-4", "data.splits=3", "split 3, of only 2"),
+        ("a-1 a-2 b-3 b-4", "data.splits=3", "split 3, and there are only: 1, 2"),
         ("ap1 aq2 bp3 bq4", "data.train_only=z", "names z, but the groups are: p, q"),
     ],
 )

@@ -1,0 +1,94 @@
+"""Find the one sequence of images that is a folder's video, among flow, depth and thumbnails."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from configs.errors import BadVideoError, join_first
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+# The words that name pictures which were derived from a video's frames.
+_DERIVED = re.compile(
+    r"(?<![a-z])(?:(?:optical)?flow[xy]?|depth|disp(?:arity)?|ir|masks?|seg(?:mentation)?"
+    r"|thumb(?:nail)?s?|previews?|covers?|posters?)(?![a-z])|^[xyuv](?:_?#)?$"
+)
+_COUNTER = re.compile(r"(cam(?:era)?[_-]?\d+|view[_-]?\d+)|\d+")
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in (
+        "__MACOSX",
+        "@eaDir",
+        "Thumbs.db",
+        "desktop.ini",
+    )
+
+
+def is_derived(name: str) -> bool:
+    """Return whether a name is that of flow, depth, masks or thumbnails."""
+    return bool(_DERIVED.search(name.lower()))
+
+
+def _natural_order(name: str) -> list[str | int]:
+    parts = re.split(r"(\d+)", name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def image_names(names: Sequence[str]) -> list[str]:
+    """Return those of `names` that are images, with `frame2` before `frame10`."""
+    images = (n for n in sorted(names) if is_visible(n) and n.lower().endswith(IMAGE_SUFFIXES))
+    return sorted(images, key=_natural_order)
+
+
+def image_files(folder: str | Path) -> list[str]:
+    return [os.path.join(folder, name) for name in image_names(os.listdir(folder))]
+
+
+def depth_files(folder: str | Path) -> list[str]:
+    """Return a folder's depth images, preferring PNGs and then names that contain "depth"."""
+    files = image_files(folder)
+    files = [file for file in files if file.lower().endswith(".png")] or files
+    return [file for file in files if "depth" in os.path.basename(file).lower()] or files
+
+
+def is_16_bit_grey(file: str) -> bool:
+    with open(file, "rb") as image:
+        header = image.read(26)
+    return header[1:4] == b"PNG" and header[24:] == bytes([16, 0])
+
+
+def frame_files(folder: str | Path) -> list[str]:
+    """Return a folder's colour frames in order. Raise BadVideoError if two sequences could be."""
+    files = image_files(folder)
+    sequences = _by_pattern(files)
+    own = {
+        pattern: each
+        for pattern, each in sequences.items()
+        if not is_derived(os.path.splitext(pattern)[0])
+        and not (len(each) > 1 and is_16_bit_grey(each[0]))
+    }
+    candidates = own or sequences
+    runs = {pattern: each for pattern, each in candidates.items() if len(each) > 1}
+    count = sum(map(len, candidates.values()))
+    if 2 * sum(map(len, runs.values())) <= count:  # The names follow no pattern.
+        kept = {file for each in candidates.values() for file in each}
+        return [file for file in files if file in kept]
+    if len(runs) > 1:
+        listed = join_first(f"{pattern} ({len(each):,} images)" for pattern, each in runs.items())
+        raise BadVideoError(f"any of these could be its frames, so keep only one there: {listed}")
+    return next(iter(runs.values()))
+
+
+def _by_pattern(files: Sequence[str]) -> dict[str, list[str]]:
+    """Group files by their names, with # for each number that is not a camera's."""
+    stems, suffixes = zip(
+        *(os.path.splitext(os.path.basename(f).lower()) for f in files), strict=True
+    )
+    tells_apart = len(set(stems)) < len(stems)  # As with 1.jpg beside 1.png.
+    sequences = defaultdict(list)
+    for file, stem, suffix in zip(files, stems, suffixes, strict=True):
+        pattern = _COUNTER.sub(lambda number: number[1] or "#", stem)
+        sequences[pattern + (suffix if tells_apart else ".*")].append(file)
+    return sequences
