@@ -109,6 +109,8 @@ def _read_kinetics(file: Path) -> Iterator[Entry]:
     for line, cells in rows:
         row, where = {name: cells[index] for name, index in columns.items()}, f"{file}, line {line}"
         source, span = row["id"].lstrip("'"), read_span(row, where)
+        if not (source and span.start.is_integer() and span.end.is_integer()):
+            raise Depth2ActionError(f"{where}: expected a YouTube id, and times in whole seconds")
         name = f"{source}_{span.start:06.0f}_{span.end:06.0f}"
         if name in paths or source not in paths:
             clip = Clip(name, paths.get(name, f"{base}/{name}.mp4"))

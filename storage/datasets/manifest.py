@@ -29,7 +29,8 @@ _COLUMNS = {
     "duration": ["duration" + unit for unit in _UNITS],
 }
 _OTHER_RANGE = re.compile(r"(start|begin|first|end|stop|last)(frame|ms)\w*|frame(start|end)")
-_TIME = re.compile(r"(?:(?:(\d{1,6}):)?(\d{1,6}):)?(\d{1,9}(?:[.,]\d*)?|[.,]\d+) ?s?", re.ASCII)
+_SECONDS = r"(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d\d?)?"
+_TIME = re.compile(rf"(?:(?:(\d{{1,6}}):)?(\d{{1,6}}):)?({_SECONDS}) ?s?", re.ASCII)
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,7 @@ def read_manifest(manifest: Path) -> Dataset:
     rows = dict(numbered)
     filled = {i: cells for i in range(len(header)) if any(cells := [r[i] for r in rows.values()])}
     chosen = _choose_columns(manifest, header, filled)
+    _check_commas(manifest, [t for n in ("start", "end") if n in chosen for t in filled[chosen[n]]])
     entries = (
         _entry(manifest, line, {name: cells[index] for name, index in chosen.items()})
         for line, cells in rows.items()
@@ -80,6 +82,17 @@ def _choose_columns(
             "as start and end. Convert it, or remove it to use whole videos."
         )
     return chosen
+
+
+def _check_commas(manifest: Path, times: list[str]) -> None:
+    """Refuse 1,200 among whole numbers, unless another time shows that commas are decimal."""
+    with_comma = [time for time in times if "," in time]
+    could_be_thousands = all(re.fullmatch(r"[1-9]\d?,\d{3}", time) for time in with_comma)
+    if with_comma and could_be_thousands and any(time.isdigit() for time in times):
+        raise Depth2ActionError(
+            f"{manifest}: the comma in {with_comma[0]} could mark thousands or decimals. "
+            "Write it with no comma, or with a decimal point."
+        )
 
 
 def _entry(manifest: Path, line: int, row: Mapping[str, str]) -> Entry:

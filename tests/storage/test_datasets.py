@@ -105,6 +105,7 @@ def test_a_manifest_as_spreadsheets_save_it(tmp_path, text):
         (b"path,label,start,end\na.avi,x,5,2\n", "line 2: the range ends at 2 s"),
         (b"path,label,start\na.avi,x,-1\n", "line 2: the start is '-1'"),
         (b"path,label,start_frame\na.avi,x,10\n", "'start_frame', but a range is given in seconds"),
+        (b"path;label;start;end\na.avi;x;900;1,200\n", "1,200 could mark thousands or decimals"),
         (b"path,label,label\na.avi,x,y\n", "two columns called 'label'"),
         (b"a.avi 1\nb.avi 1 2\n", "line 2: a video can have only one label"),
         (b"a.avi 1\nb.avi\n", "line 2: expected a path"),
