@@ -15,6 +15,7 @@ from configs.settings import SENSOR, Settings
 from configs.yaml_text import MAX_BYTES, MAX_DEPTH, parse_yaml
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_SECTIONS = {name for name, value in Settings() if isinstance(value, BaseModel)}
 _SHORT = reprlib.Repr(maxlevel=2, maxstring=100)  # It keeps a long value from filling the screen.
 
 
@@ -82,7 +83,8 @@ def _read_config(config: str) -> dict[str, Any]:
         layer = parse_yaml(file.read(MAX_BYTES + 1), str(path)) or {}
     if not isinstance(layer, dict):
         raise Depth2ActionError(f"{path} must hold settings, such as `stdn: {{window: 8}}`")
-    return layer
+    # A section whose settings are all commented out changes nothing.
+    return {key: value for key, value in layer.items() if value is not None or key not in _SECTIONS}
 
 
 def _parse_assignment(assignment: str) -> dict[str, Any]:

@@ -53,8 +53,10 @@ class Dataset:
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _SIDE = re.compile(
-    r"(?:(?:videos?|data|clips)[ _-])?(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
-    r"|(?P<validation>val|valid|validate|validation))(?:[ _-]?(?:set|data|split|videos|clips))?"
+    r"(?:(?:videos?|data|clips|(?:raw)?frames)[ _-])?"
+    r"(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
+    r"|(?P<validation>dev|val|valid|validate|validation))"
+    r"(?:[ _-]?(?:set|data|split|videos|clips|\d\d))?"
 )
 
 

@@ -6,6 +6,7 @@ from configs.errors import Depth2ActionError
 from storage.datasets.dataset import Clip, Dataset
 from storage.datasets.layout import with_guessed_layout
 from storage.media.files import ARRAY_SUFFIXES, is_recording, subfolders, survey
+from storage.media.sequences import is_derived
 
 
 def read_folder(root: Path) -> Dataset:
@@ -29,16 +30,17 @@ def find_clips(root: Path) -> tuple[list[str], dict[str, str]]:
     """Return the clips' names, and why each other path below `root` is not a clip."""
     found = survey(root)
     videos, left_out = found.videos, found.left_out
-    # A take may have a folder of depth beside its colour. Measured depth wins, and else the colour.
-    depth_of = {_parent(name): name for name in videos if name.lower().endswith("/depth")}
-    measured = {take for take, name in depth_of.items() if is_recording(f"{root}/{name}")}
-    for name in found.videos:
-        take = _parent(name)
-        if take in depth_of and name != depth_of[take]:
-            if take in measured:
+    # A take may have a folder for each kind of picture. Measured depth wins, and else the colour.
+    kinds = {name: name.rpartition("/")[2].lower() for name in videos}
+    depth = (name for name in videos if kinds[name] == "depth" and is_recording(f"{root}/{name}"))
+    measured = {_parent(name): name for name in depth}
+    colored = {_parent(name) for name in videos if kinds[name] in ("rgb", "color", "colour")}
+    for name in videos:
+        if _parent(name) in measured:
+            if name != measured[_parent(name)]:
                 left_out[name] = "beside a sensor's depth, which is used instead"
-            elif name.rpartition("/")[2].lower() in ("rgb", "color", "colour"):
-                left_out[depth_of[take]] = "8-bit depth beside colour, which is used instead"
+        elif _parent(name) in colored and is_derived(kinds[name]):
+            left_out[name] = "beside the take's colour frames, which are used instead"
     videos = [name for name in videos if name not in left_out]
     if all(is_recording(f"{root}/{name}") for name in videos):
         return sorted(videos + found.arrays), left_out

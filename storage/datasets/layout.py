@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from configs.errors import join_first
 from storage.datasets.dataset import Dataset, side_of, split_by_side
-from storage.datasets.names import are_counters, are_numbered_people
+from storage.datasets.names import are_numbered_people, are_takes
 from storage.media.files import stem
 
 # A clip's last folder may only say what kind of pictures it holds.
@@ -41,8 +41,13 @@ def with_guessed_layout(dataset: Dataset) -> Dataset:
     candidates = [top, *(index for index in deeper if _could_be_labels(levels[index], levels[top]))]
     people = [index for index in candidates if are_numbered_people(levels[index])]
     others = [index for index in candidates if index not in people] or people
-    if len(others) > 1 and not people:  # Below a class, bare numbers count its takes.
-        others = [i for i in others if i == top or not all(map(str.isdigit, levels[i]))]
+    if others == people and len(people) == 1:
+        problem = (
+            f"The folders {join_first(sorted(set(levels[people[0]])))} look like people. Say what "
+            "each level is, as in --set data.layout=group/label, or data.layout=label if these are "
+            "the classes."
+        )
+        return replace(dataset, untrainable=problem)
     if len(others) > 1:
         return replace(dataset, untrainable=_ambiguity(levels, roles, *others[:2]))
     roles[others[0]] = "label"
@@ -78,7 +83,11 @@ def _could_be_labels(names: Sequence[str], tops: Sequence[str]) -> bool:
     for name, top in zip(names, tops, strict=True):
         tops_of[name.casefold()].add(top)
     recurring = [name for name in names if name and len(tops_of[name.casefold()]) > 1]
-    return 2 * len(recurring) > len(names) and len(set(recurring)) > 1 and not are_counters(names)
+    if 2 * len(recurring) <= len(names) or len(set(recurring)) < 2:
+        return False
+    # A numbered folder that holds one clip is a take.
+    has_one_each = len(set(zip(names, tops, strict=True))) == len(names)
+    return not (are_takes(names) or (has_one_each and all(map(str.isdigit, names))))
 
 
 def _ambiguity(levels: Sequence[Sequence[str]], roles: list[str], first: int, second: int) -> str:

@@ -48,16 +48,19 @@ def _reader(file: Path) -> Callable[[Path], Iterator[Entry]] | None:
         _, found, _ = read_table(file, columns, [{"path"}, {"id", "start", "end"}], "")
         return None if "path" in found else _read_kinetics
     first = _LINE.fullmatch(read_text(file).lstrip().partition("\n")[0].strip()[:_MAX_LINE])
-    if first and (is_video_file(first["name"]) or first["label"].isdigit()):
+    if first and (any(map(is_video_file, first["name"].split())) or first["label"].isdigit()):
         return _read_lines
     return None
 
 
 def _held_out_list(file: Path) -> Path | None:
-    names = (
-        re.sub(r"(?<![a-z])train(?![a-z])", side, file.name) for side in ("val", "validate", "test")
-    )
-    return next((p for name in names if (p := file.with_name(name)) != file and p.is_file()), None)
+    own = file.name.lower()
+    if "train" not in own or "trainval" in own:
+        return None
+    beside = {path.name.lower(): path for path in file.parent.iterdir()}
+    sides = ("val", "valid", "validate", "validation", "test", "testing")
+    names = (re.sub(r"train(ing)?", side, own) for side in sides)
+    return next((beside[name] for name in names if name in beside), None)
 
 
 def _base(file: Path) -> Path:
@@ -71,14 +74,23 @@ def _read_lines(file: Path) -> Iterator[Entry]:
     for number, line in enumerate(read_text(file).splitlines(), start=1):
         if line.strip():
             where = f"{file}, line {number}"
-            if not (match := _LINE.fullmatch(line.strip()[:_MAX_LINE])):
-                raise Depth2ActionError(f"{where}: expected a path, a space and a label")
-            if is_video_file(match["name"]) and match["count"]:
-                raise Depth2ActionError(f"{where}: a video can have only one label")
-            rows[where] = match["name"].replace("\\", "/"), match["label"]
+            rows[where] = _parse_line(line.strip(), where)
     folder = _folder_with(file, [name for name, _ in rows.values()])
     for where, (name, label) in rows.items():
         yield Entry(Clip(name, os.path.normpath(folder / name), label), "", where)
+
+
+def _parse_line(line: str, where: str) -> tuple[str, str]:
+    words = line[:_MAX_LINE].split()
+    for index, word in enumerate(words[:-1]):
+        if is_video_file(word):  # All that follows a video's name is its label.
+            name, _, label = line.partition(word)
+            if len(words) > index + 2 and all(map(str.isdigit, words[index + 1 :])):
+                raise Depth2ActionError(f"{where}: a video can have only one label")
+            return (name + word).replace("\\", "/"), label.strip()
+    if not (match := _LINE.fullmatch(line[:_MAX_LINE])):
+        raise Depth2ActionError(f"{where}: expected a path, a space and a label")
+    return match["name"].replace("\\", "/"), match["label"]
 
 
 def _folder_with(file: Path, names: Sequence[str]) -> Path:
@@ -109,7 +121,9 @@ def _read_kinetics(file: Path) -> Iterator[Entry]:
     for line, cells in rows:
         row, where = {name: cells[index] for name, index in columns.items()}, f"{file}, line {line}"
         source, span = row["id"].lstrip("'"), read_span(row, where)
-        if not (source and span.start.is_integer() and span.end.is_integer()):
+        if not (
+            re.fullmatch(r"[\w-]+", source) and span.start.is_integer() and span.end.is_integer()
+        ):
             raise Depth2ActionError(f"{where}: expected a YouTube id, and times in whole seconds")
         name = f"{source}_{span.start:06.0f}_{span.end:06.0f}"
         if name in paths or source not in paths:

@@ -24,11 +24,25 @@ _COLUMNS = {
     ),
     "split": ("split", "subset", "set", "partition", "phase"),
     "group": [word + tail for word in ("group", *_PEOPLE) for tail in ("", "id", "name")],
-    "start": [*(w + unit for w in ("start", "begin") for unit in _UNITS), "timestart", "tstart"],
-    "end": [*(w + unit for w in ("end", "stop") for unit in _UNITS), "timeend", "tend"],
-    "duration": ["duration" + unit for unit in _UNITS],
+    "start": [
+        *(w + unit for w in ("start", "begin") for unit in _UNITS),
+        "timestart",
+        "tstart",
+        "onset",
+        "from",
+    ],
+    "end": [
+        *(w + unit for w in ("end", "stop") for unit in _UNITS),
+        "timeend",
+        "tend",
+        "to",
+        "offset",
+    ],
+    "duration": [*("duration" + unit for unit in _UNITS), "length"],
 }
-_OTHER_RANGE = re.compile(r"(start|begin|first|end|stop|last)(frame|ms)\w*|frame(start|end)")
+_RANGE_WORD = re.compile(r"start|begin|first|end|stop|last", re.IGNORECASE)
+_OTHER_UNIT = re.compile(r"frame|(?<![a-z.])(?:ms|msec|millisec\w*)(?![a-z])", re.IGNORECASE)
+_NO_VALUE = ("", "na", "n/a", "nan")
 _SECONDS = r"(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d\d?)?"
 _TIME = re.compile(rf"(?:(?:(\d{{1,6}}):)?(\d{{1,6}}):)?({_SECONDS}) ?s?", re.ASCII)
 
@@ -54,8 +68,17 @@ def read_manifest(manifest: Path) -> Dataset:
     )
     dataset = listed_dataset(manifest, entries)
     unused = [header[i] or f"column {i + 1}" for i in filled if i not in chosen.values()]
+    others = [index for index in filled if index not in chosen.values() and header[index]]
+    keys = [[*chosen.values()], [*chosen.values(), *others]]
+    if len({len({tuple(cells[i] for i in key) for cells in rows.values()}) for key in keys}) > 1:
+        raise Depth2ActionError(
+            f"{manifest} has rows that differ only in: {join_first(header[i] for i in others)}. "
+            "If those give time ranges, call them start and end. Otherwise list each clip once."
+        )
     notes = [f"These columns of {manifest.name} are not used: {join_first(unused, max_count=50)}"]
     groups_from = f"the column {header[chosen['group']]!r}" if "group" in chosen else ""
+    if dataset.untrainable.startswith(f"{manifest} gives no group"):
+        dataset = replace(dataset, untrainable=f"{dataset.untrainable}, in {groups_from}")
     return replace(dataset, notes=notes if unused else [], groups_from=groups_from)
 
 
@@ -63,25 +86,41 @@ def _choose_columns(
     manifest: Path, header: list[str], filled: Mapping[int, list[str]]
 ) -> dict[str, int]:
     """Return the index of each column that is given. `filled` has the cells of those not empty."""
-    titles = {index: simplified(header[index]) for index in filled}
+    titles = {index: _without_unit(header[index]) for index in filled}
     chosen = {}
     for column, aliases in _COLUMNS.items():
         found = [index for alias in aliases for index in filled if titles[index] == alias]
         if column == "split":  # A `set` of 1, 2 and 3 is that of an exercise.
-            found = [i for i in found if titles[i] in aliases[:2] or any(map(side_of, filled[i]))]
+            found = [i for i in found if titles[i] in aliases[:2] or _are_sides(filled[i])]
         if found:
             chosen[column] = first = found[0]
             if any(titles[i] == titles[first] and filled[i] != filled[first] for i in found):
                 raise Depth2ActionError(f"{manifest} has two columns called {header[first]!r}")
+    if titles.get(chosen.get("end", -1)) == "offset" and "onset" not in titles.values():
+        del chosen["end"]
     if "end" in chosen or "start" not in chosen:
         chosen.pop("duration", None)
-    in_other_units = [header[index] for index in filled if _OTHER_RANGE.fullmatch(titles[index])]
-    if in_other_units and not {"start", "end"} & chosen.keys():
+    in_other_units = [
+        header[i] for i in filled if _RANGE_WORD.search(header[i]) and _OTHER_UNIT.search(header[i])
+    ]
+    if in_other_units and not ("start" in chosen and {"end", "duration"} & chosen.keys()):
         raise Depth2ActionError(
             f"{manifest} has the column {in_other_units[0]!r}, but a range is given in seconds, "
             "as start and end. Convert it, or remove it to use whole videos."
         )
     return chosen
+
+
+def _without_unit(title: str) -> str:
+    """Simplify a title such as `Start (mm:ss)`, but keep a unit that is not seconds."""
+    if _OTHER_UNIT.search(title):
+        return simplified(title)
+    return simplified(re.split(r" ?[(\[]| - ", title)[0])
+
+
+def _are_sides(cells: list[str]) -> bool:
+    sides = {side_of(cell) for cell in cells if cell}
+    return "" not in sides or len(sides) > 2
 
 
 def _check_commas(manifest: Path, times: list[str]) -> None:
@@ -113,13 +152,15 @@ def read_span(row: Mapping[str, str], where: str) -> Span:
     """Return the range of a row. With no start or no end, it reaches to that of the video."""
 
     def seconds(column: str, default: float) -> float:
-        if not (text := row.get(column)):
+        if (text := row.get(column, "")).lower() in _NO_VALUE:
             return default
         if not (match := _TIME.fullmatch(text)):
             raise Depth2ActionError(
                 f"{where}: the {column} is {text!r}, and must be seconds, as in 62.5 or 1:02.5"
             )
         hours, minutes, rest = (float(part.replace(",", ".")) for part in match.groups("0"))
+        if match[2] and rest >= 60:
+            raise Depth2ActionError(f"{where}: the {column} is {text!r}, with over 59 seconds")
         return round(3600 * hours + 60 * minutes + rest, 6)
 
     start = seconds("start", 0.0)

@@ -34,9 +34,10 @@ def are_numbered_people(names: Sequence[str]) -> bool:
     return _mostly([name.casefold() for name in names], rf"(?:{_PERSON}|s)[ _-]?\d+")
 
 
-def are_counters(names: Sequence[str]) -> bool:
-    """Return whether most names are such as `take1`, `cam 2` or `left`."""
-    return _mostly([name.casefold() for name in names], rf"(?:{_COUNTER})[ _-]?\d+|{_MANNER}")
+def are_takes(names: Sequence[str]) -> bool:
+    """Return whether all names are such as `take1`, `cam 2` or `indoor`."""
+    pattern = rf"(?=[a-z]{{3}})(?:{_COUNTER})[ _-]?\d+|indoors?|outdoors?|rgb|colou?r|depth|"
+    return all(re.fullmatch(pattern, name.casefold()) for name in set(names))
 
 
 def _parts(name: str, label: str) -> list[str]:
@@ -80,7 +81,7 @@ def _could_be_people(column: Sequence[str], labels: Sequence[str]) -> bool:
     return (
         len(recurring) >= _MIN_RECURRING_SHARE * len(column)
         and len(set(recurring)) > 1
-        and not are_counters(column)
+        and not _mostly(column, rf"(?:{_COUNTER})\d+|{_MANNER}")
     )
 
 

@@ -55,17 +55,26 @@ def _stamp(packet: av.Packet[Any]) -> int | None:
     return packet.dts if packet.pts is None else packet.pts
 
 
+def _gap_seconds(times: list[float], fps: float) -> float:
+    """Return the length of the holes in a steady video. A demuxer passes over damage in silence."""
+    steps = np.diff(times)
+    is_steady = len(steps) > 10 and np.mean(np.abs(steps * fps - 1) < 0.5) > 0.9
+    return float(steps[steps > max(4 / fps, 0.2)].sum()) if is_steady else 0
+
+
 class VideoFile:
     """A file's main video stream, which can be read once."""
 
     def __init__(self, container: InputContainer) -> None:
         self._container = container
         streams = [
-            s for s in container.streams.video if Disposition.attached_pic not in s.disposition
+            stream
+            for stream in container.streams.video
+            if stream.codec_context and Disposition.attached_pic not in stream.disposition
         ]
-        if not streams or not streams[0].codec_context:
+        if not streams:
             raise BadVideoError("not a video: it holds no picture that can be decoded")
-        self._stream = streams[0]
+        self._stream = max(streams, key=lambda each: (each.frames != 1, each.codec_context.height))
         self._is_avi = (
             container.format.name == "avi"
         )  # It times a frame's decoding, not its showing.
@@ -107,17 +116,18 @@ class VideoFile:
         """Yield the frames of `span`, timed from its first. Add to `losses` what is missing."""
         self.header(span)
         self._stream.codec_context.thread_type = "AUTO"
-        origin, count, end = None, 0, 0.0
+        times: list[float] = []
+        end = 0.0
         for seconds, frame in self._from(span.start):
             if seconds >= span.end - SLACK_SECONDS:
                 end = math.inf
                 break
-            end = seconds + 1 / self.fps
+            end = seconds + max(frame.duration * float(self._stream.time_base), 1 / self.fps)
             if seconds >= span.start - SLACK_SECONDS:
-                origin = seconds if origin is None else origin
-                check_length(seconds - origin)
-                count += 1
-                yield seconds - origin, frame
+                times.append(seconds)
+                check_length(seconds - times[0])
+                yield seconds - times[0], frame
+        count = len(times)
         if not end:
             raise BadVideoError("no frame can be decoded")
         if end < math.inf:
@@ -127,6 +137,8 @@ class VideoFile:
             raise BadVideoError(f"only {count} of {count + self._lost} frames can be decoded")
         if self._lost:
             losses.append(f"{self._lost} of {count + self._lost} frames could not be decoded")
+        elif gap := _gap_seconds(times, self.fps):
+            losses.append(f"it has no frames for {gap:.1f} s of its length")
         if self._patched:
             losses.append(f"{self._patched} of {count} frames had errors, which were patched over")
 
@@ -207,7 +219,8 @@ class VideoFile:
         first = list(islice(frames, 1))
         self.delay = delay = first[0][0] if first and self._is_avi else 0
         start += delay
-        for lead in _SEEK_LEADS_SECONDS if start > _MIN_SEEK_SECONDS and self._has_clock else ():
+        can_seek = self._has_clock and not self._container.format.name.startswith(("gif", "webp"))
+        for lead in _SEEK_LEADS_SECONDS if can_seek and start > _MIN_SEEK_SECONDS else ():
             target = (max(start - lead, 0) + self._origin) / float(self._stream.time_base)
             try:
                 self._container.seek(int(target), stream=self._stream)

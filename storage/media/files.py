@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +26,12 @@ VIDEO_SUFFIXES = (
 )
 ARRAY_SUFFIXES = (".npy", ".mat", ".bin")
 JOINTS_SUFFIX = ".joints.npy"
-_MAY_HOLD_DEPTH = (".mkv", ".avi", ".mov", ".nut")
+_MAY_HOLD_DEPTH = (".mkv", ".avi", ".mov", ".mp4", ".nut")
+_THUMBNAILS = re.compile(r"thumbs?|thumbnails?|previews?", re.IGNORECASE)
+_MADE_FROM_A_VIDEO = re.compile(
+    r"(?:optical[ _-]?)?flow(?:[ _-]?[a-z]\w*)?|masks?|thumbs?|thumbnails?|previews?|frames",
+    re.IGNORECASE,
+)
 _ANIMATIONS = (".gif", ".webp")
 
 
@@ -140,27 +145,25 @@ def survey(root: Path) -> Contents:
     """Account for every visible file below `root`."""
     found = Contents()
     stills: list[str] = []
-    extracted: set[str] = set()  # The folders that are named after a video beside them.
     for parent, folders, files in _walk(root):
         relative = Path(parent).relative_to(root).as_posix()
         prefix = "" if relative == "." else f"{relative}/"
         if prefix and _holds_frames(parent, folders, files):
-            name = os.path.basename(parent)
-            if relative in extracted:
-                found.left_out[relative] = "the frames of a video beside it"
-            elif is_derived(name) and "depth" not in name.lower() and _is_plain_word(name):
-                found.left_out[relative] = "flow, masks or thumbnails, by its name"
-            else:
-                (found.videos if len(image_names(files)) > 1 else stills).append(relative)
-                for other in _beside_frames(parent, folders, files):
-                    found.left_out[prefix + other] = "beside a clip's frames"
+            (found.videos if len(image_names(files)) > 1 else stills).append(relative)
+            for other in _beside_frames(parent, folders, files):
+                found.left_out[prefix + other] = "beside a clip's frames"
             folders.clear()
             continue
-        videos = [name for name in files if is_video_file(f"{parent}/{name}")]
+        videos = {name for name in files if is_video_file(f"{parent}/{name}")}
         filmed = {stem(name) for name in videos if not name.lower().endswith(_ANIMATIONS)}
-        extracted.update(prefix + stem(name) for name in videos)
         for name in files:
-            _sort_file(found, prefix + name, is_video=name in videos, has_twin=stem(name) in filmed)
+            is_preview = name.lower().endswith(_ANIMATIONS) and stem(name) in filmed
+            is_copy = is_preview or _is_named_after(stem(name), filmed)
+            _sort_file(found, prefix + name, is_video=name in videos, is_copy=is_copy)
+        for name in list(folders):
+            if reason := _why_no_clips(Path(parent, name), filmed, is_deep=bool(prefix)):
+                found.left_out[prefix + name] = reason
+                folders.remove(name)
     if len(stills) > len(found.videos):  # Then single images are what the clips are.
         found.videos += stills
     else:
@@ -168,14 +171,29 @@ def survey(root: Path) -> Contents:
     return found
 
 
-def _is_plain_word(name: str) -> bool:
-    """`mask` holds masks, whereas `mask_01` may show someone who puts one on."""
-    return bool(re.fullmatch(r"(?:optical[ _-]?)?[a-z]+(?:_[xy])?", name, re.IGNORECASE))
+def _is_named_after(name: str, videos: Set[str]) -> bool:
+    """Return whether a name is such as `a_flow` or `a_frames`, where `a` is one of `videos`."""
+    splits = (match for match in re.finditer(r"[ _.-]", name) if name[: match.start()] in videos)
+    return any(_MADE_FROM_A_VIDEO.fullmatch(name[match.end() :]) for match in splits)
 
 
-def _sort_file(found: Contents, path: str, *, is_video: bool, has_twin: bool) -> None:
-    if is_video and has_twin and path.lower().endswith(_ANIMATIONS):
-        found.left_out[path] = "a preview of a video beside it"
+def _why_no_clips(folder: Path, videos_beside: Set[str], *, is_deep: bool) -> str:
+    """Return why a folder only holds what was made from the clips, or "" if it may hold clips."""
+    name = folder.name
+    if (name in videos_beside or _is_named_after(name, videos_beside)) and is_one_video(folder):
+        return "the frames of a video beside it"
+    if _THUMBNAILS.fullmatch(name) and not any(is_video_file(str(f)) for f in walk_files(folder)):
+        return "thumbnails"
+    # A class, too, may be called `flow` or `mask`, but it has clips of its own and none beside it.
+    if not (is_deep and _MADE_FROM_A_VIDEO.fullmatch(name)):
+        return ""
+    is_made = videos_beside or (name.lower() != "frames" and is_one_video(folder))
+    return "flow, masks or frames that were made from the clips" if is_made else ""
+
+
+def _sort_file(found: Contents, path: str, *, is_video: bool, is_copy: bool) -> None:
+    if is_video and is_copy:
+        found.left_out[path] = "a preview or the flow of a video beside it"
     elif is_video:
         found.videos.append(path)
     elif path.endswith(JOINTS_SUFFIX):

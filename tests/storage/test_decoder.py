@@ -179,6 +179,16 @@ def test_reading_goes_on_after_a_bad_packet_and_says_so(tmp_path):
         read(path)
 
 
+def test_a_hole_that_the_demuxer_passes_over_is_noted(tmp_path):
+    path = encode(tmp_path / "a.mkv", counting(150), g="10")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 300] = bytes(300)
+    path.write_bytes(data)
+    seconds, _, losses = read(path)
+    assert len(seconds) < 150
+    assert losses
+
+
 def test_16_bit_grey_video_is_a_sensors_depth(tmp_path):
     depth = np.random.default_rng(0).integers(500, 4000, (5, 48, 64), np.uint16)
     path = str(encode(tmp_path / "a.mkv", depth, "ffv1", layout="gray16le"))
@@ -204,6 +214,8 @@ def test_an_animation_is_a_video(tmp_path, name):
     seconds, frames, _ = read(tmp_path / name)
     assert_shows(frames, counting(10))
     np.testing.assert_allclose(seconds, np.arange(10) / 10)
+    first.save(tmp_path / name, save_all=True, append_images=rest, duration=500, loop=0)
+    assert len(read(tmp_path / name, Span(2, 3))[0]) == 2
 
 
 @pytest.mark.parametrize(

@@ -97,8 +97,23 @@ def test_numbered_people_and_takes_are_not_taken_for_labels(tmp_path, pattern, g
     assert (first.label, first.group) == ("lunge", group)
 
 
+@pytest.mark.parametrize(
+    "pattern", ["ann{0}/E{1}/{2}.avi", "ann{0}/{1}/{2}.avi", "P0{0}/x{1}_{2}.avi"]
+)
+def test_people_are_not_taken_for_classes_in_silence(tmp_path, pattern):
+    touch(tmp_path, *(pattern.format(*numbers) for numbers in product("12", repeat=3)))
+    assert "data.layout=group/label" in read(tmp_path).untrainable
+
+
+def test_what_was_made_from_the_videos_is_not_more_clips(tmp_path):
+    touch(tmp_path, "flow/0.mp4", "flow/0_flow.mp4", "flow/flow/0.mp4", "mask/0.mp4")
+    touch(tmp_path, *numbered("thumbnails/mask/{}.jpg"), *numbered("mask/0_frames/{}.jpg"))
+    touch(tmp_path, *numbered("mask/x/{}.jpg"))
+    assert [clip.name for clip in read(tmp_path).clips] == ["flow/0.mp4", "mask/0.mp4", "mask/x"]
+
+
 def test_colour_is_the_clip_beside_folders_of_flow_and_8_bit_depth(tmp_path):
-    for kind in ("rgb", "flow", "depth"):
+    for kind in ("rgb", "flow_tvl1", "u", "depth"):
         touch(tmp_path, *numbered(f"a/take/{kind}/{{}}.jpg"))
     assert [clip.name for clip in read(tmp_path).clips] == ["a/take/rgb"]
 
@@ -111,6 +126,10 @@ def test_colour_is_the_clip_beside_folders_of_flow_and_8_bit_depth(tmp_path):
         (["1.jpg", "2.JPEG", "3.png"], []),
         (["a.jpg", "b.jpg", "c.jpg"], ["thumb.jpg"]),
         (numbered("depth_{}.png"), []),
+        (numbered("cover_drive_{}.jpg", 20), ["label.jpg"]),
+        (numbered("f{}.jpg", 20), numbered("f{} - Copy.jpg", 2)),
+        (["0.0.jpg", "0.033.jpg", "0.1.jpg", "0.2.jpg"], []),
+        (numbered("take2_{}.jpg"), []),
     ],
 )
 def test_the_frames_are_one_sequence(tmp_path, frames, others):
