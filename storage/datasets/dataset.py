@@ -122,10 +122,10 @@ def official_splits(
     indexed = [Split(*map(indices_of, splits[number])) for number in numbers]
     found = [len({*split.train, *split.test}) for split in indexed]
     is_complete = found == list(sizes)
+    counts = join_first(f"{count:,} in split {n}" for n, count in zip(numbers, found, strict=True))
     note = (
-        f"The lists are incomplete: split {join_first(numbers)} with "
-        f"{join_first(f'{count:,}' for count in found)} clips, where the benchmark has "
-        f"{len(sizes)} with {sizes[0]:,}. The accuracy does not compare with published ones."
+        f"The lists are incomplete, so the accuracy does not compare with published ones. Of "
+        f"{sizes[0]:,} clips, they have {counts}."
     )
     return Dataset(
         list(positions),
