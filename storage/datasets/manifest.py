@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +13,13 @@ from storage.datasets.dataset import Clip, Dataset, side_of, split_by_side
 from storage.media.header import Span
 from storage.tables import PATH_COLUMNS, read_table, simplified
 
+
+def _with_units(*words: str) -> list[str]:
+    units = ("", "time", "seconds", "secs", "sec", "s", "times", "timestamp")
+    return [word + unit for word in words for unit in units]
+
+
 _PEOPLE = ("subject", "person", "performer", "participant", "actor", "signer", "user", "patient")
-_UNITS = ("", "time", "seconds", "secs", "sec", "s", "times", "timestamp")
 # Where several of a column's names are filled in, the earliest wins.
 _COLUMNS = {
     "path": PATH_COLUMNS,
@@ -24,21 +29,9 @@ _COLUMNS = {
     ),
     "split": ("split", "subset", "set", "partition", "phase"),
     "group": [word + tail for word in ("group", *_PEOPLE) for tail in ("", "id", "name")],
-    "start": [
-        *(w + unit for w in ("start", "begin") for unit in _UNITS),
-        "timestart",
-        "tstart",
-        "onset",
-        "from",
-    ],
-    "end": [
-        *(w + unit for w in ("end", "stop") for unit in _UNITS),
-        "timeend",
-        "tend",
-        "to",
-        "offset",
-    ],
-    "duration": [*("duration" + unit for unit in _UNITS), "length"],
+    "start": _with_units("start", "begin", "timestart", "tstart", "onset", "from"),
+    "end": _with_units("end", "stop", "timeend", "tend", "offset", "to"),
+    "duration": _with_units("duration", "length"),
 }
 _RANGE_WORD = re.compile(r"start|begin|first|end|stop|last", re.IGNORECASE)
 _OTHER_UNIT = re.compile(r"frame|(?<![a-z.])(?:ms|msec|millisec\w*)(?![a-z])", re.IGNORECASE)
@@ -68,17 +61,13 @@ def read_manifest(manifest: Path) -> Dataset:
     )
     dataset = listed_dataset(manifest, entries)
     unused = [header[i] or f"column {i + 1}" for i in filled if i not in chosen.values()]
-    others = [index for index in filled if index not in chosen.values() and header[index]]
-    keys = [[*chosen.values()], [*chosen.values(), *others]]
-    if len({len({tuple(cells[i] for i in key) for cells in rows.values()}) for key in keys}) > 1:
-        raise Depth2ActionError(
-            f"{manifest} has rows that differ only in: {join_first(header[i] for i in others)}. "
-            "If those give time ranges, call them start and end. Otherwise list each clip once."
-        )
+    _check_repeats(manifest, header, chosen.values(), rows.values())
     notes = [f"These columns of {manifest.name} are not used: {join_first(unused, max_count=50)}"]
     groups_from = f"the column {header[chosen['group']]!r}" if "group" in chosen else ""
-    if dataset.untrainable.startswith(f"{manifest} gives no group"):
-        dataset = replace(dataset, untrainable=f"{dataset.untrainable}, in {groups_from}")
+    if dataset.untrainable and groups_from:
+        dataset = replace(
+            dataset, untrainable=f"{dataset.untrainable}. The groups are {groups_from}."
+        )
     return replace(dataset, notes=notes if unused else [], groups_from=groups_from)
 
 
@@ -92,6 +81,12 @@ def _choose_columns(
         found = [index for alias in aliases for index in filled if titles[index] == alias]
         if column == "split":  # A `set` of 1, 2 and 3 is that of an exercise.
             found = [i for i in found if titles[i] in aliases[:2] or _are_sides(filled[i])]
+        elif column in ("start", "end"):  # `from` may say where a video came from.
+            found = [
+                i
+                for i in found
+                if titles[i] not in ("from", "to") or any(map(_TIME.fullmatch, filled[i]))
+            ]
         if found:
             chosen[column] = first = found[0]
             if any(titles[i] == titles[first] and filled[i] != filled[first] for i in found):
@@ -121,6 +116,21 @@ def _without_unit(title: str) -> str:
 def _are_sides(cells: list[str]) -> bool:
     sides = {side_of(cell) for cell in cells if cell}
     return "" not in sides or len(sides) > 2
+
+
+def _check_repeats(
+    manifest: Path, header: list[str], used: Collection[int], rows: Iterable[list[str]]
+) -> None:
+    """Refuse rows that would merge into one clip, though a column with a title tells them apart."""
+    first_rows: dict[tuple[str, ...], list[str]] = {}
+    for cells in rows:
+        first = first_rows.setdefault(tuple(cells[index] for index in used), cells)
+        columns = zip(header, cells, first, strict=True)
+        if differing := [title for title, cell, other in columns if title and cell != other]:
+            raise Depth2ActionError(
+                f"{manifest} has rows that differ only in: {join_first(differing)}. If those give "
+                "time ranges, call them start and end. Otherwise list each clip once."
+            )
 
 
 def _check_commas(manifest: Path, times: list[str]) -> None:

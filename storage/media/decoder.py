@@ -51,6 +51,18 @@ def _raise_if_machine_failed(error: av.FFmpegError, path: str) -> None:
         np.empty(2**29, np.uint8)
 
 
+def _main_stream(container: InputContainer) -> av.VideoStream:
+    """Return the largest stream that is not a cover picture."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and Disposition.attached_pic not in stream.disposition
+    ]
+    if not streams:
+        raise BadVideoError("not a video: it holds no picture that can be decoded")
+    return max(streams, key=lambda stream: (stream.frames != 1, stream.codec_context.height))
+
+
 def _stamp(packet: av.Packet[Any]) -> int | None:
     return packet.dts if packet.pts is None else packet.pts
 
@@ -66,18 +78,9 @@ class VideoFile:
     """A file's main video stream, which can be read once."""
 
     def __init__(self, container: InputContainer) -> None:
-        self._container = container
-        streams = [
-            stream
-            for stream in container.streams.video
-            if stream.codec_context and Disposition.attached_pic not in stream.disposition
-        ]
-        if not streams:
-            raise BadVideoError("not a video: it holds no picture that can be decoded")
-        self._stream = max(streams, key=lambda each: (each.frames != 1, each.codec_context.height))
-        self._is_avi = (
-            container.format.name == "avi"
-        )  # It times a frame's decoding, not its showing.
+        self._container, self._stream = container, _main_stream(container)
+        # An AVI says when a frame is decoded, and not when it is shown.
+        self._is_avi = container.format.name == "avi"
         self._may_jump = bool(container.format.flags & Flags.ts_discont.value)
         self._read_seconds = 0.0  # Where the latest packet so far ends.
         # The timestamp, in seconds, at which a player's clock starts.
@@ -203,11 +206,10 @@ class VideoFile:
             stamp = frame.dts if self._is_avi else frame.best_effort_timestamp
             if self._has_clock and stamp is not None:
                 shown = stamp * tick + offset
+                max_gap = _MAX_GAP_SECONDS if self._may_jump else math.inf
                 if previous is None:
                     seconds = max(shown, 0)
-                elif shown < previous - 1 or (
-                    self._may_jump and shown > previous + _MAX_GAP_SECONDS
-                ):
+                elif not previous - 1 <= shown <= previous + max_gap:  # The clock was reset.
                     offset += seconds - shown
                 elif shown > previous:
                     seconds = shown

@@ -49,7 +49,7 @@ def is_recording(path: str) -> bool:
     """Return whether `path` is clearly sensor depth: an array, or 16-bit grey video or PNGs."""
     if os.path.isdir(path):
         return any(map(is_16_bit_grey, depth_files(path)[:1]))
-    if path.lower().endswith(_MAY_HOLD_DEPTH):
+    if path.lower().endswith(_MAY_HOLD_DEPTH) and os.access(path, os.R_OK):
         from storage.media.decoder import open_video
 
         with suppress(BadVideoError), open_video(path) as file:
