@@ -1,5 +1,6 @@
 """Frames are what a player shows. The videos are written here, with each frame's number in it."""
 
+import os
 from fractions import Fraction
 
 import av
@@ -46,6 +47,8 @@ def encode(path, frames, codec="libx264", *, times=None, rate=30, audio_seconds=
             frame.time_base = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    # Under root, SVT-AV1 leaves this thread at real-time priority, in which later tests would hang.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 
