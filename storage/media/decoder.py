@@ -240,7 +240,8 @@ class VideoFile:
         """Having read to the file's end, see whether it is where the container says."""
         declared = min(self._declared_seconds(), span.end + self._origin)
         missing = declared - self._read_seconds
-        if self._may_jump or not self._has_clock or missing < 3 / self.fps:
+        is_measurable = not self._may_jump and (self._has_clock or count == 1)
+        if not is_measurable or missing < 2.5 / self.fps:
             return
         share = 0.1 if self._container.format.name.startswith(_EXACT_FORMATS) else 0.5
         expected = count + round(missing * self.fps)

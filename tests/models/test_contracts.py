@@ -101,7 +101,8 @@ def features_of(kind, rng):
     if kind == "tracks":
         shapes = {name: (width,) for name, width in TRACK_WIDTHS.items()}
         shapes |= {"points": (16, 2), "ends": ()}
-    return {name: rng.random((count, *shape)).astype(np.float16) for name, shape in shapes.items()}
+    found = {name: rng.random((count, *shape)).astype(np.float16) for name, shape in shapes.items()}
+    return found | {"ends": np.arange(count)} if kind == "tracks" else found
 
 
 @pytest.mark.parametrize(("name", "kind"), [(n, k) for n, e in ENCODERS.items() for k in e.takes])

@@ -251,7 +251,7 @@ def test_a_stored_model_keeps_the_reading_that_it_was_trained_on(project, tmp_pa
     assert units() == "metres"
     with h5py.File(file, "r+") as stored:
         recipes = json.loads(stored.attrs["recipes"])
-        recipes["a"]["depth"]["version"] = 1
+        recipes["a"]["frames"]["version"] = recipes["a"]["depth"]["version"] = 1
         stored.attrs["recipes"] = json.dumps(recipes)
         del stored.attrs["checksum"]  # Earlier releases wrote none.
     assert units() == "relative"

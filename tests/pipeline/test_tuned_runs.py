@@ -136,10 +136,10 @@ def test_tuned_and_frozen_streams_share_their_earlier_stages(project):
 def test_a_schedule_of_days_says_so_at_the_start(project):
     endless = "streams.depth-temporal.tuned=true tuning.temporal.steps=100000000 run.device=cpu"
     process = project.start(overrides=endless)
-    lines = [process.stderr.readline() for _ in range(2)]
+    lines = [process.stderr.readline() for _ in range(4)]
     process.kill()
     process.communicate()
-    assert "days on this machine" in lines[1]
+    assert "days on this machine" in lines[3]
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,14 @@ def test_frames_that_an_edit_list_hides_are_not_missing(tmp_path):
     assert len(read(path)[0]) == 30
 
 
+@pytest.mark.parametrize("tenths", range(3, 8))
+def test_even_a_few_frames_are_refused_when_cut_short(tmp_path, tenths):
+    path = write_video(tmp_path / "a.avi", moving_shape(0, count=10))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * tenths // 10])
+    with pytest.raises(BadVideoError):
+        read(path)
+
+
 def test_a_file_whose_second_part_is_zeros_is_cut_short(tmp_path):
     path = write_video(tmp_path / "a.avi", moving_shape(0, count=90))
     data = path.read_bytes()

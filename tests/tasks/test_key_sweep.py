@@ -36,7 +36,7 @@ SCHEDULE = (
 OTHER_VALUES = {
     "": "seed=1",
     "frames.": "size=32 fps=15 quality=40",
-    "depth.": "size=56 map_size=32 keyframe_rate=10 precision=bf16",
+    "depth.": "size=56 map_size=32 keyframe_rate=null precision=bf16",
     "stdn.": "method=blended window=3 bands=2 percentile=60 radius=1",
     "motion.": "length=2",
     "flow.": "size=28",

@@ -100,7 +100,7 @@ def test_two_workers_say_everything_once(project, extra):
     for name in ("models/__init__.py", "select.py"):
         (project.folder / name).write_text("raise SystemExit('the wrong module')")
     run = project.luigi("ExtractFrames", "--workers", "2", *extra)
-    assert run.stderr.count("8 videos.") == run.stderr.count("ExtractFrames is done.") == 1
+    assert run.stderr.count("8 videos in") == run.stderr.count("ExtractFrames is done.") == 1
     assert run.stdout == f"{next(project.work.glob('frames/*'))}\n"
     if not extra:
         assert run.stderr.count(" 8/8 ") == 1  # The workers share one count.
