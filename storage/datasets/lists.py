@@ -21,7 +21,7 @@ _KINETICS_COLUMNS = {
     "end": ("timeend",),
     "split": ("split",),
 }
-_LINE = re.compile(r"(?P<name>.*?[^\s,;|])(?P<count>\s+\d+)?\s+(?P<label>[^\s,;|]+)")
+_LINE = re.compile(r"(?P<name>.*?[^\s,;|])(?:\s+\d+)?\s+(?P<label>[^\s,;|]+)")
 _LIST_FOLDERS = ("annotations", "annotation", "lists", "splits", "labels")
 _SAMPLED = 20
 _MAX_LINE = 5000

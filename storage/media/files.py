@@ -12,9 +12,9 @@ from storage.media.sequences import (
     depth_files,
     frame_files,
     image_files,
-    image_names,
     is_16_bit_grey,
     is_derived,
+    is_image,
     is_visible,
 )
 
@@ -114,16 +114,16 @@ def walk_files(root: Path) -> list[Path]:
 
 def _holds_frames(folder: str, subfolders: list[str], files: list[str]) -> bool:
     """Return whether a folder is one video, rather than a collection with a few pictures in it."""
-    images = image_names(files)
+    images = sum(map(is_image, files))
     if not images:
         return False
     videos = [name for name in files if is_video_file(f"{folder}/{name}")]
-    is_preview = len(videos) == 1 and videos[0].lower().endswith(".gif") and len(images) > 3
+    is_preview = len(videos) == 1 and videos[0].lower().endswith(".gif") and images > 3
     if videos and not is_preview:
         return False
     # Subfolders of flow or depth go with frames. Others are clips, unless they are very few.
     others = [n for n in subfolders if not is_derived(n) and walk_files(Path(folder, n))]
-    if others and len(images) <= 3 * len(others):
+    if others and images <= 3 * len(others):
         return False
     for name in subfolders:
         for file in walk_files(inner := Path(folder, name)):
@@ -149,7 +149,7 @@ def survey(root: Path) -> Contents:
         relative = Path(parent).relative_to(root).as_posix()
         prefix = "" if relative == "." else f"{relative}/"
         if prefix and _holds_frames(parent, folders, files):
-            (found.videos if len(image_names(files)) > 1 else stills).append(relative)
+            (found.videos if sum(map(is_image, files)) > 1 else stills).append(relative)
             for other in _beside_frames(parent, folders, files):
                 found.left_out[prefix + other] = "beside a clip's frames"
             folders.clear()
@@ -200,7 +200,7 @@ def _sort_file(found: Contents, path: str, *, is_video: bool, is_copy: bool) -> 
         return  # It is part of its recording.
     elif path.lower().endswith(ARRAY_SUFFIXES):
         found.arrays.append(path)
-    elif image_names([os.path.basename(path)]):
+    elif is_image(path):
         found.left_out[path] = "a picture that is in no folder of frames"
     else:
         found.left_out[path] = "not a video of a known type"

@@ -40,14 +40,14 @@ def _natural_order(name: str) -> list[str | float]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def image_names(names: Sequence[str]) -> list[str]:
-    """Return those of `names` that are images, with `frame2` before `frame10`."""
-    images = (n for n in sorted(names) if is_visible(n) and n.lower().endswith(IMAGE_SUFFIXES))
-    return sorted(images, key=_natural_order)
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def image_files(folder: str | Path) -> list[str]:
-    return [os.path.join(folder, name) for name in image_names(os.listdir(folder))]
+    """Return a folder's images, with `frame2` before `frame10`."""
+    names = (name for name in sorted(os.listdir(folder)) if is_visible(name) and is_image(name))
+    return [os.path.join(folder, name) for name in sorted(names, key=_natural_order)]
 
 
 def depth_files(folder: str | Path) -> list[str]:
